@@ -1,7 +1,7 @@
 import { describeCall, visible } from './approver.ts';
 import { connect } from './connect.ts';
 import type { ServerOptions } from './options.ts';
-import { everyItem } from './workspace/pages.ts';
+import { everyItem } from './pages.ts';
 
 export interface ListOptions extends ServerOptions {
   agent?: string;

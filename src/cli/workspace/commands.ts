@@ -1,7 +1,7 @@
 import { Option, type Command } from 'commander';
-import { collect, withServer } from '../options.ts';
-import { EXIT_CODES } from './output.ts';
-import { perform } from './perform.ts';
+import { addServerCommand, collect } from '../options.ts';
+import { EXIT_CODES } from '../output.ts';
+import { perform } from '../perform.ts';
 
 const withVariables = (command: Command): Command =>
   command
@@ -13,8 +13,7 @@ export function addWorkspaceCommands(program: Command): void {
   // Or `workspace exec ID node --version` would print our version.
   program.enablePositionalOptions();
   const workspace = program.command('workspace').description('Manage the workspaces on a server');
-  const add = (usage: string, description: string): Command =>
-    withServer(workspace.command(usage).description(description)).option('--json', 'print the result as JSON');
+  const add = (usage: string, description: string): Command => addServerCommand(workspace, usage, description);
 
   withVariables(add('create', 'Create a workspace, and print its id'))
     .option('--provider <name>', "default: virtual, or the original's with --fork")

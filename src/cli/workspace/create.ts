@@ -1,8 +1,8 @@
 import { BulkheadError, type Client } from '../../client/index.ts';
 import type { GitSource } from '../../protocol/sandboxes.ts';
 import { parseDuration } from '../duration.ts';
-import { print, printJson } from './output.ts';
-import type { CommonOptions } from './perform.ts';
+import { print, printJson } from '../output.ts';
+import type { CommonOptions } from '../perform.ts';
 import { parseNumber, parsePair, parseVariables, type VariableOptions } from './settings.ts';
 
 export interface CreateOptions extends CommonOptions, VariableOptions {

@@ -1,7 +1,7 @@
 import { isUtf8 } from 'node:buffer';
 import { BulkheadError, type Client } from '../../client/index.ts';
-import { printJson, write } from './output.ts';
-import type { CommonOptions } from './perform.ts';
+import { printJson, write } from '../output.ts';
+import type { CommonOptions } from '../perform.ts';
 
 const MAX_JSON_MB = 64;
 

@@ -5,8 +5,8 @@ import { MAX_BUFFERED_BYTES, type ExecEnd, type OutputPiece } from '../../protoc
 import type { ErrorBody } from '../../protocol/errors.ts';
 import { parseDuration } from '../duration.ts';
 import { readText } from '../message.ts';
-import { EXIT_CODES, printJson, warn, write } from './output.ts';
-import { cutOff, type CommonOptions } from './perform.ts';
+import { EXIT_CODES, printJson, warn, write } from '../output.ts';
+import { cutOff, type CommonOptions } from '../perform.ts';
 import { parseVariables, type VariableOptions } from './settings.ts';
 
 export interface ExecOptions extends CommonOptions, VariableOptions {

@@ -1,7 +1,7 @@
 import { BulkheadError, type Client } from '../../client/index.ts';
 import { describeFailure } from '../terminal.ts';
-import { print, printJson, warn } from './output.ts';
-import type { CommonOptions } from './perform.ts';
+import { print, printJson, warn } from '../output.ts';
+import type { CommonOptions } from '../perform.ts';
 
 export interface RemoveOptions extends CommonOptions {
   ids: string[];

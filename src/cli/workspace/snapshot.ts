@@ -1,6 +1,6 @@
 import type { Client } from '../../client/index.ts';
-import { print, printJson } from './output.ts';
-import type { CommonOptions } from './perform.ts';
+import { print, printJson } from '../output.ts';
+import type { CommonOptions } from '../perform.ts';
 
 export interface SnapshotOptions extends CommonOptions {
   id: string;

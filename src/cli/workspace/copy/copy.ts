@@ -1,7 +1,7 @@
 import { BulkheadError, type Client } from '../../../client/index.ts';
 import { interruption } from '../../terminal.ts';
-import { printJson } from '../output.ts';
-import type { CommonOptions } from '../perform.ts';
+import { printJson } from '../../output.ts';
+import type { CommonOptions } from '../../perform.ts';
 import { download } from './download.ts';
 import { Progress } from './progress.ts';
 import { Remote } from './remote.ts';

@@ -4,7 +4,7 @@ import { outsideWorkspace } from '../../../connectors/file-errors.ts';
 import type { FolderEntry } from '../../../connectors/sandbox.ts';
 import { isErrorOf } from '../../../protocol/errors.ts';
 import { FOLDER_MODE } from '../../../store/trees/format.ts';
-import { everyItem } from '../pages.ts';
+import { everyItem } from '../../pages.ts';
 
 const TOP: FolderEntry = { name: '', kind: 'folder', size: 0, mode: FOLDER_MODE };
 

@@ -6,7 +6,7 @@ import { fileNotFound, notAFile } from '../../../connectors/file-errors.ts';
 import { MAX_UPLOAD_BYTES } from '../../../protocol/routes/workspaces.ts';
 import { quoted } from '../../../store/trees/archive/errors.ts';
 import { coalesce, PIECE_BYTES, through } from '../../../store/trees/archive/streams.ts';
-import { warn } from '../output.ts';
+import { warn } from '../../output.ts';
 import { childrenOf, headerOf, localEntry, pack, walk, type LocalEntry } from './pack.ts';
 import { checkReplaces, nameInside, throughLink } from './placing.ts';
 import type { Progress } from './progress.ts';

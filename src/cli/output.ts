@@ -1,9 +1,13 @@
-import { inert } from '../terminal.ts';
+import { inert } from './terminal.ts';
 
 /** As `timeout`, docker and a shell have them. `execFailed` is apart from the codes that commands usually give. */
 export const EXIT_CODES = { timedOut: 124, execFailed: 125, interrupted: 130, readerLeft: 141 };
 
-export const oneLine = (text: string): string => inert(text).replaceAll(/[\n\t]/g, ' ');
+/** It also cannot turn the rest of its line around. */
+export const oneLine = (text: string): string =>
+  inert(text)
+    .replaceAll(/[\n\t\p{Zl}\p{Zp}]/gu, ' ')
+    .replaceAll(/\p{Bidi_Control}/gu, '');
 
 export const warn = (message: string): void => console.error(`bulkhead: ${oneLine(message)}`);
 

@@ -1,21 +1,21 @@
-import type { Client } from '../../client/index.ts';
-import { BulkheadError } from '../../protocol/errors.ts';
-import type { ServerOptions } from '../options.ts';
-import { describeFailure } from '../terminal.ts';
+import type { Client } from '../client/index.ts';
+import { BulkheadError } from '../protocol/errors.ts';
+import type { ServerOptions } from './options.ts';
+import { describeFailure } from './terminal.ts';
 import { EXIT_CODES, printJson, warn } from './output.ts';
 
 export interface CommonOptions extends ServerOptions {
   json?: boolean;
 }
 
-/** Runs one of the commands, and turns its failure into a message and an exit code. */
+/** Runs a command that calls a server, and turns its failure into a message and an exit code. */
 export async function perform<Options extends CommonOptions>(
   options: Options,
   command: (client: Client, options: Options) => Promise<void>,
   failureCode = 1,
 ): Promise<void> {
   try {
-    const { connect } = await import('../connect.ts');
+    const { connect } = await import('./connect.ts');
     await command(connect(options), options);
   } catch (thrown) {
     const { name, code, message } = thrown as NodeJS.ErrnoException;

@@ -1,4 +1,4 @@
-import type { Page } from '../../protocol/common.ts';
+import type { Page } from '../protocol/common.ts';
 
 const LARGEST_PAGE = 1000;
 
