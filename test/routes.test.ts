@@ -48,9 +48,11 @@ describeDatabases('every route', (database) => {
 
   beforeAll(async () => {
     const { paths } = await (await fetch(`${server.url}/openapi.json`)).json();
-    operations = Object.entries<object>(paths).flatMap(([path, methods]) =>
+    const all = Object.entries<object>(paths).flatMap(([path, methods]) =>
       Object.entries(methods).map(([method, operation]) => ({ path, method: method.toUpperCase(), ...operation })),
     );
+    // Those that take a signature in place of a token are tested with the service that signs.
+    operations = all.filter(({ security }) => security.length > 0);
     owner = await server.tenant({ programs: ['gated'] });
     ids = await populate(owner);
   });

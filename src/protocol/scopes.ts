@@ -4,6 +4,8 @@ export const SCOPES = [
   'approvals:write',
   'conversations:read',
   'conversations:write',
+  'reviews:read',
+  'reviews:write',
   'secrets:read',
   'secrets:write',
   'workspaces:read',

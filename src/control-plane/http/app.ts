@@ -4,14 +4,13 @@ import { Hono, type Context, type HonoRequest } from 'hono';
 import type { Tickets } from '../../auth/tickets.ts';
 import { requireScope, unauthorized, type Caller, type Tokens } from '../../auth/tokens.ts';
 import type { Logger } from '../../platform/logger.ts';
-import { validate } from '../../protocol/common.ts';
 import { BulkheadError } from '../../protocol/errors.ts';
 import { routes, type Operation } from '../../protocol/routes/index.ts';
 import type { Route } from '../../protocol/routes/route.ts';
 import { toPublicError } from '../../store/storage-error.ts';
 import { Exchange, Reply } from './exchange.ts';
 import type { Handlers } from './handler.ts';
-import { readBytes, readJson, readParams, readQuery } from './input.ts';
+import { readBody, readParams, readQuery } from './input.ts';
 import { openApiDocument } from './openapi.ts';
 import { Upgrade } from './upgrade.ts';
 
@@ -58,21 +57,20 @@ export function createApp(options: AppOptions): Hono<Bindings> {
     return async (exchange, { req }) => {
       const { incoming, signal } = exchange;
       const [name, route] = operations.find(([, { method }]) => method === incoming.method) ?? [];
-      const caller = await authenticate(route, req, incoming.headers.authorization);
+      const caller =
+        route?.access === 'signed' ? undefined : await authenticate(route, req, incoming.headers.authorization);
       if (!route) {
         const allow = operations.map(([, { method }]) => method).join(', ');
         return exchange.fail(new BulkheadError('method_not_allowed', `This path takes only ${allow}.`), { allow });
       }
-      requireScope(caller, route.access);
+      if (route.access !== 'signed') requireScope(caller!, route.access);
 
       const params = route.params && readParams(route.params, req);
       const query = route.query && readQuery(route.query, req.url);
-      const body = route.bodyType
-        ? readBytes(incoming, route)
-        : route.body && validate(route.body, await readJson(incoming, route), 'body');
+      const body = await readBody(incoming, route);
       const call = {
         caller,
-        tenant: caller.tenant ?? '',
+        tenant: caller?.tenant ?? '',
         params,
         query,
         body,

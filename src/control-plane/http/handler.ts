@@ -20,10 +20,19 @@ export interface Call<Definition extends Route> {
   signal: AbortSignal;
 }
 
+/** A request that nobody has vouched for yet, so it has no tenant. Its body is whole, as it was signed. */
+export interface SignedCall<Definition extends Route> extends Omit<Call<Definition>, 'caller' | 'tenant' | 'body'> {
+  body: Definition extends { bodyType: string } ? Buffer : undefined;
+}
+
+type CallOf<Definition extends Route> = Definition extends { access: 'signed' }
+  ? SignedCall<Definition>
+  : Call<Definition>;
+
 type Answer<Definition> = Definition extends { status: 101 }
   ? Upgrade
   : Reply | (Definition extends { reply: infer Schema } ? Parsed<Schema> : void);
 
 export type Handlers<Operations extends Operation = Operation> = {
-  [Name in Operations]: (call: Call<Routes[Name]>) => Answer<Routes[Name]> | Promise<Answer<Routes[Name]>>;
+  [Name in Operations]: (call: CallOf<Routes[Name]>) => Answer<Routes[Name]> | Promise<Answer<Routes[Name]>>;
 };

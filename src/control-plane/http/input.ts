@@ -34,10 +34,7 @@ export const tooLarge = (maxBytes: number): BulkheadError =>
   new BulkheadError('too_large', `The body can be at most ${maxBytes / 1024 ** 2} MB.`);
 
 /** A body that says it is too large is refused before any of it is read. */
-export function readBytes(
-  incoming: IncomingMessage,
-  { maxBodyBytes = DEFAULT_MAX_BODY_BYTES }: Route,
-): AsyncIterable<Buffer> {
+function readBytes(incoming: IncomingMessage, { maxBodyBytes = DEFAULT_MAX_BODY_BYTES }: Route): AsyncIterable<Buffer> {
   if (Number(incoming.headers['content-length']) > maxBodyBytes) throw tooLarge(maxBodyBytes);
   return (async function* () {
     let bytes = 0;
@@ -49,9 +46,18 @@ export function readBytes(
   })();
 }
 
+const readWhole = async (incoming: IncomingMessage, route: Route): Promise<Buffer> =>
+  Buffer.concat(await Array.fromAsync(readBytes(incoming, route)));
+
+/** The body as the route's handler takes it. */
+export async function readBody(incoming: IncomingMessage, route: Route): Promise<unknown> {
+  if (!route.bodyType) return route.body && validate(route.body, await readJson(incoming, route), 'body');
+  return route.access === 'signed' ? readWhole(incoming, route) : readBytes(incoming, route);
+}
+
 /** No body at all reads as `{}`. */
 export async function readJson(incoming: IncomingMessage, route: Route): Promise<unknown> {
-  const bytes = Buffer.concat(await Array.fromAsync(readBytes(incoming, route)));
+  const bytes = await readWhole(incoming, route);
   if (bytes.length === 0) return {};
   if (!/^application\/json\s*(;|$)/i.test(incoming.headers['content-type'] ?? '')) {
     throw new BulkheadError(

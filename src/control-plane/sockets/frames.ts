@@ -1,7 +1,7 @@
 import { requireScope, tokenExpired, type Caller } from '../../auth/tokens.ts';
 import { validate } from '../../protocol/common.ts';
 import type { BulkheadError } from '../../protocol/errors.ts';
-import { DEFAULT_MAX_BODY_BYTES, type Parsed, type Route } from '../../protocol/routes/route.ts';
+import { DEFAULT_MAX_BODY_BYTES, type Parsed, type Route, type TokenRoute } from '../../protocol/routes/route.ts';
 import { ClientFrame, FrameId, type ServerFrame } from '../../protocol/sockets.ts';
 import { Reply } from '../http/exchange.ts';
 import { parseJson, tooLarge } from '../http/input.ts';
@@ -11,13 +11,13 @@ export const ENVELOPE_BYTES = 1024;
 
 /** Does the work of an HTTP route, under that route's scope, size limit and schema. */
 export interface Action {
-  route: Route;
+  route: TokenRoute;
   run(body: never, requestId: string): unknown;
 }
 
 export type Actions = Record<ClientFrame['type'], Action>;
 
-export const action = <Definition extends Route>(
+export const action = <Definition extends TokenRoute>(
   route: Definition,
   run: (body: Parsed<Definition['body']>, requestId: string) => unknown,
 ): Action => ({ route, run });

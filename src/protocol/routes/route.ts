@@ -9,8 +9,11 @@ export interface Route {
   /** With `{name}` for each of `params`. `{path}` comes last, and may hold slashes. */
   path: string;
   summary: string;
-  /** An admin token, or the scope that a tenant's token needs. */
-  access: 'admin' | Scope;
+  /**
+   * An admin token, or the scope that a tenant's token needs. A `signed` route takes no token: its handler checks the
+   * proof that the request itself carries, such as a signature of its raw body, and throws `bad_signature`.
+   */
+  access: 'admin' | 'signed' | Scope;
   params?: z.ZodObject;
   query?: z.ZodObject;
   body?: z.ZodType;
@@ -24,6 +27,8 @@ export interface Route {
   /** Other media types that a successful reply can have. */
   replyTypes?: readonly string[];
 }
+
+export type TokenRoute = Route & { access: 'admin' | Scope };
 
 export type Parsed<Schema> = Schema extends z.ZodType ? z.output<Schema> : undefined;
 
