@@ -5,6 +5,7 @@ import { detached } from '../control-plane/in-process.ts';
 import { newId } from '../platform/ids.ts';
 import { Label, validate } from '../protocol/common.ts';
 import { BulkheadError } from '../protocol/errors.ts';
+import { Labels, Owner } from '../protocol/owners.ts';
 import type { Request } from '../protocol/requests.ts';
 import { locate } from './locate.ts';
 import { answerRequest, readReply, type ReadOptions, type RequestAnswer } from './read.ts';
@@ -17,6 +18,10 @@ export interface InitOptions {
   uid?: string | null;
   /** Default: that of the tool, hook or workflow that is running, and otherwise, after `start()`, `default`. */
   tenant?: string;
+  /** Of a new conversation. Default: that of the conversation or run whose code is running. */
+  owner?: string;
+  /** Of a new conversation. */
+  labels?: Labels;
 }
 
 export interface DispatchRequest {
@@ -43,7 +48,13 @@ export interface AgentHandle {
   answer(this: void, request: string | Request, answer: RequestAnswer): Promise<void>;
 }
 
-const Options = z.strictObject({ id: Label.optional(), uid: z.string().nullish(), tenant: z.string().optional() });
+const Options = z.strictObject({
+  id: Label.optional(),
+  uid: z.string().nullish(),
+  tenant: z.string().optional(),
+  owner: Owner.optional(),
+  labels: Labels.optional(),
+});
 
 const Dispatched = z.strictObject({
   message: z.union([z.string(), z.looseObject({})], 'must be a string, or an object with a kind and a body'),
@@ -62,18 +73,18 @@ const Dispatched = z.strictObject({
 export function init(agent: Agent | string, options: InitOptions = {}): AgentHandle {
   if (typeof agent !== 'function' && typeof agent !== 'string')
     throw new BulkheadError('invalid_request', 'init() and dispatch() take an agent function, or its name.');
-  const { id = newId('chat'), uid: firstUid, tenant: named } = validate(Options, options, 'options');
+  const { id = newId('chat'), uid: firstUid, tenant: named, owner, labels } = validate(Options, options, 'options');
   // One handle can serve the tools of several tenants, and each has its own conversation under this id.
   const contacted = new WeakMap<object, Map<string, string>>();
   function address() {
-    const { host, tenant, name } = locate(agent, 'agent', named);
-    return { host, tenant, conversations: host.runtime.conversations, key: { tenant, agent: name, id } };
+    const { host, tenant, name, sender } = locate(agent, 'agent', named);
+    return { host, tenant, sender, conversations: host.runtime.conversations, key: { tenant, agent: name, id } };
   }
 
   return {
     id,
     async dispatch(request) {
-      const { host, tenant, conversations, key } = address();
+      const { host, tenant, sender, conversations, key } = address();
       const given = typeof request === 'string' ? { message: request } : request;
       const { message, initialData, resultSchema, idempotencyKey } = validate(Dispatched, given, 'request');
       const uids = contacted.get(host) ?? new Map<string, string>();
@@ -83,10 +94,12 @@ export function init(agent: Agent | string, options: InitOptions = {}): AgentHan
         initialData: uids.has(tenant) ? undefined : initialData,
         resultSchema: '~standard' in Object(resultSchema) ? toJsonSchema(resultSchema as Schema) : resultSchema,
         idempotencyKey,
-        // The message may have come from outside, and is not to choose the files.
+        // The message may have come from outside, and is not to choose the files, or whose they are.
         sandbox: undefined,
+        owner,
+        labels,
       };
-      const receipt = await detached(() => conversations.dispatch(key, message as MessageInput, conditions));
+      const receipt = await detached(() => conversations.dispatch(key, message as MessageInput, conditions, sender));
       uids.set(tenant, receipt.uid);
       return receipt;
     },
@@ -118,7 +131,7 @@ export function init(agent: Agent | string, options: InitOptions = {}): AgentHan
 /** Sends one message or signal, and does not wait for the reply. */
 export async function dispatch(
   agent: Agent | string,
-  { id, uid, tenant, ...request }: DispatchRequest & InitOptions & { id: string },
+  { id, uid, tenant, owner, labels, ...request }: DispatchRequest & InitOptions & { id: string },
 ): Promise<DispatchReceipt> {
-  return init(agent, { id: validate(Label, id, 'id'), uid, tenant }).dispatch(request);
+  return init(agent, { id: validate(Label, id, 'id'), uid, tenant, owner, labels }).dispatch(request);
 }

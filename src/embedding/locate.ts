@@ -1,6 +1,7 @@
 import type { Agent } from '../agent/hooks/types.ts';
 import type { Workflow } from '../agent/hooks/workflow.ts';
-import { callingTenant } from '../agent/session/caller.ts';
+import { callingHost } from '../agent/session/caller.ts';
+import type { Host } from '../agent/session/host.ts';
 import { reachable, type Reachable } from '../control-plane/in-process.ts';
 import { Name, validate } from '../protocol/common.ts';
 import { BulkheadError } from '../protocol/errors.ts';
@@ -10,6 +11,8 @@ export interface Located {
   host: Reachable;
   tenant: string;
   name: string;
+  /** The run whose code is asking, if it is the same tenant's. */
+  sender: Host | undefined;
 }
 
 function nameIn({ programs, soleTenant }: Reachable, target: Agent | Workflow | string, kind: 'agent' | 'workflow') {
@@ -37,10 +40,15 @@ export function locate(target: Agent | Workflow | string, kind: 'agent' | 'workf
     const details = `Pass it to start(), or export it from a module that begins with 'use ${kind}'.`;
     throw new BulkheadError(`${kind}_not_found`, `${subject} has not been started.`, { details });
   }
-  const tenant = named ?? callingTenant() ?? found[0].host.soleTenant;
+  const caller = callingHost();
+  const tenant = named ?? caller?.tenant ?? found[0].host.soleTenant;
   if (tenant === undefined) {
     const details = 'Pass `tenant`. It can be left out only while a tool, an event hook or a workflow is running.';
     throw new BulkheadError('invalid_request', 'There is no tenant to act for.', { details });
   }
-  return { ...found[0], tenant: validate(Name, tenant, 'tenant') };
+  return {
+    ...found[0],
+    tenant: validate(Name, tenant, 'tenant'),
+    sender: caller?.tenant === tenant ? caller : undefined,
+  };
 }

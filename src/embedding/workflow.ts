@@ -7,14 +7,14 @@ import { detached } from '../control-plane/in-process.ts';
 import { validate } from '../protocol/common.ts';
 import { NewRun } from '../protocol/runs.ts';
 import { runKey } from '../runtime/runs.ts';
+import type { InitOptions } from './handle.ts';
 import { locate } from './locate.ts';
 import { readReply, type ReadOptions } from './read.ts';
 
-export interface RunWorkflowOptions extends Omit<ReadOptions, 'signal'> {
+export interface RunWorkflowOptions
+  extends Omit<ReadOptions, 'signal'>, Pick<InitOptions, 'tenant' | 'owner' | 'labels'> {
   /** A repeat with this key waits for the first run, instead of starting another. */
   idempotencyKey?: string;
-  /** As for `init()`. */
-  tenant?: string;
   /** Aborts the run. */
   signal?: AbortSignal;
 }
@@ -37,13 +37,13 @@ export function runWorkflow(name: string, input?: unknown, options?: RunWorkflow
 export async function runWorkflow(
   workflow: Workflow | string,
   input?: unknown,
-  { idempotencyKey, tenant: named, signal, ...listeners }: RunWorkflowOptions = {},
+  { idempotencyKey, tenant: named, owner, labels, signal, ...listeners }: RunWorkflowOptions = {},
 ): Promise<unknown> {
-  const { host, tenant, name } = locate(workflow, 'workflow', named);
+  const { host, tenant, name, sender } = locate(workflow, 'workflow', named);
   const { runs, conversations } = host.runtime;
-  const request = validate(NewRun, { input: asStored(input, 'The input'), idempotencyKey }, 'options');
+  const request = validate(NewRun, { input: asStored(input, 'The input'), owner, labels, idempotencyKey }, 'options');
   signal?.throwIfAborted();
-  const key = runKey(tenant, await detached(() => runs.start(tenant, name, request)));
+  const key = runKey(tenant, await detached(() => runs.start(tenant, name, request, sender)));
   using _aborting =
     signal && addAbortListener(signal, () => void detached(() => conversations.abort(key)).catch(() => {}));
   return (await readReply(host, key, undefined, listeners)).result;

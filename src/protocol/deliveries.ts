@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import { JsonSchema } from './agents.ts';
+import { Labels, Owner } from './owners.ts';
 import { WorkspaceSource } from './sandboxes.ts';
 
 export const MAX_DELIVERY_BYTES = 32 * 1024 * 1024;
@@ -57,6 +58,8 @@ const common = {
     .optional()
     .describe('Kept if this message creates the conversation'),
   sandbox: WorkspaceSource.optional().describe("If this message creates the conversation: in place of the agent's"),
+  owner: Owner.optional().describe('Of a new conversation. One that exists must already have this owner'),
+  labels: Labels.optional().describe('Kept if this message creates the conversation'),
   uid: z.string().nullish().describe('A string: only to that incarnation. Null: only if the conversation is new'),
   idempotencyKey: z.string().min(1).max(256).optional(),
 };

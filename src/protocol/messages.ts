@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { Label, Name, Time } from './common.ts';
 import type { ErrorBody } from './errors.ts';
+import { Labels, Owner } from './owners.ts';
 import { Usage } from './usage.ts';
 
 const StreamedPart = z.object({
@@ -82,6 +83,8 @@ export const Conversation = z.object({
   agent: Name,
   id: Label,
   uid: z.string(),
+  owner: Owner.nullable(),
+  labels: Labels,
   pendingSubmissions: z.number().describe('Accepted and not yet settled'),
   waiting: z.boolean().describe('For the answer to a request'),
   messageCount: z.number(),

@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import { Id, Label, Time } from './common.ts';
+import { Owner } from './owners.ts';
 
 export const RequestKind = z.enum(['approval', 'tool']).describe('`tool`: a call that the client has to answer');
 export type RequestKind = z.infer<typeof RequestKind>;
@@ -10,6 +11,7 @@ export const Request = z.object({
   kind: RequestKind,
   agent: z.string().describe('For a workflow, `workflow:NAME`'),
   conversationId: Label.describe("For a workflow, the run's id"),
+  owner: Owner.optional().describe("Its conversation's"),
   submissionId: z.string(),
   toolCallId: z.string(),
   tool: z.string(),

@@ -2,6 +2,7 @@ import { z } from 'zod';
 import { Name, Time } from './common.ts';
 import type { ErrorBody } from './errors.ts';
 import { Outcome } from './messages.ts';
+import { Labels, Owner } from './owners.ts';
 import { Usage } from './usage.ts';
 
 /** A run is a conversation with one submission, under an agent name that no agent can have. */
@@ -11,6 +12,8 @@ export const RunId = z.string().regex(/^[\w.-]{1,128}$/, 'must be an id that a r
 
 export const NewRun = z.strictObject({
   input: z.unknown().optional(),
+  owner: Owner.optional(),
+  labels: Labels.optional(),
   idempotencyKey: z.string().min(1).max(256).optional().describe('A repeat with this key returns the first run'),
 });
 export type NewRun = z.infer<typeof NewRun>;
@@ -18,6 +21,8 @@ export type NewRun = z.infer<typeof NewRun>;
 export const Run = z.object({
   id: RunId,
   workflow: Name,
+  owner: Owner.nullable(),
+  labels: Labels,
   state: z.enum(['running', 'waiting', ...Outcome.options]),
   result: z.unknown().optional(),
   error: z.custom<ErrorBody>().optional(),

@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import { Id, Label, Name, Time } from './common.ts';
+import { Labels, Owner } from './owners.ts';
 import {
   Environment,
   filesFields,
@@ -10,15 +11,7 @@ import {
   settingFields,
 } from './sandboxes.ts';
 
-const MAX_LABELS = 32;
 const DAY_MS = 86_400_000;
-
-export const LABEL_NAME = /^[A-Za-z0-9][\w./-]{0,63}$/;
-
-export const Labels = z
-  .record(z.string().regex(LABEL_NAME, 'must be 1 to 64 letters, digits, ".", "/", "_" or "-"'), Label)
-  .refine((labels) => Object.keys(labels).length <= MAX_LABELS, `can be at most ${MAX_LABELS}`);
-export type Labels = z.infer<typeof Labels>;
 
 const duration = z
   .int()
@@ -27,6 +20,7 @@ const duration = z
 const ttlMs = duration.describe('The workspace is deleted this long from now');
 
 const ownFields = {
+  owner: Owner.optional(),
   labels: Labels.optional(),
   ttlMs: ttlMs.optional(),
   idleMs: duration.optional().describe('Its sandbox sleeps after this long without use'),
@@ -38,7 +32,7 @@ export type NewWorkspace = z.infer<typeof NewWorkspace>;
 
 export const WorkspaceFork = z
   .strictObject({ ...settingFields, provider: Provider.optional(), ...ownFields })
-  .describe("The provider, its options, `env` and `idleMs` default to the original's");
+  .describe("The provider, its options, `owner`, `env` and `idleMs` default to the original's");
 export type WorkspaceFork = z.infer<typeof WorkspaceFork>;
 
 export const WorkspaceUpdate = z.strictObject({ labels: Labels.optional(), ttlMs: ttlMs.nullish() });
@@ -70,6 +64,7 @@ export const Workspace = z.object({
   id: Id,
   provider: z.string(),
   state: WorkspaceState,
+  owner: Owner.nullable(),
   labels: Labels,
   ...WorkspaceSpec.shape,
   lastLoss: Loss.optional(),
@@ -90,6 +85,7 @@ export const NewSnapshot = z.strictObject({ name: Label.optional() });
 export const Snapshot = z.object({
   id: Id,
   name: z.string().nullable(),
+  owner: Owner.nullable().describe("Its workspace's"),
   workspaceId: Id.describe('Where it was taken. A snapshot outlives its workspace'),
   tree: z.string().describe('A hash that is equal for equal files'),
   bytes: z.number(),

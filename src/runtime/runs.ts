@@ -1,13 +1,15 @@
-import { hash } from 'node:crypto';
 import { newId } from '../platform/ids.ts';
 import type { Page, PageQuery } from '../protocol/common.ts';
 import { BulkheadError, isErrorOf } from '../protocol/errors.ts';
 import type { Settlement } from '../protocol/messages.ts';
+import type { OwnerFilter } from '../protocol/owners.ts';
 import { WORKFLOW_PREFIX, type NewRun, type Run } from '../protocol/runs.ts';
 import type { Usage } from '../protocol/usage.ts';
 import type { ConversationKey, ConversationRow } from '../store/schema.ts';
 import type { Store } from '../store/store.ts';
+import { labelsOf, type Sender } from './conversations/admission.ts';
 import type { Conversations } from './conversations/conversations.ts';
+import { hashKey } from './idempotency.ts';
 
 /** A run's id ends in the name of its workflow, which is the rest of its conversation's key. */
 export const runKey = (tenant: string, id: string): ConversationKey => ({
@@ -31,17 +33,21 @@ export class Runs {
   }
 
   /** Resolves with the run's id once it is on disk. */
-  async start(tenant: string, workflow: string, { input, idempotencyKey }: NewRun): Promise<string> {
-    const unique = idempotencyKey === undefined ? newId('run') : `run_${hash('sha256', idempotencyKey).slice(0, 28)}`;
+  async start(
+    tenant: string,
+    workflow: string,
+    { input, owner, labels, idempotencyKey }: NewRun,
+    sender?: Sender,
+  ): Promise<string> {
+    const unique = idempotencyKey === undefined ? newId('run') : `run_${hashKey(idempotencyKey, owner).slice(0, 28)}`;
     const id = `${unique}.${workflow}`;
     const body = JSON.stringify(input ?? null);
-    await this.#conversations.send(runKey(tenant, id), {
-      kind: 'signal',
-      type: 'workflow',
-      body,
-      initialData: input,
-      idempotencyKey,
-    });
+    const signal = { kind: 'signal', type: 'workflow', body } as const;
+    await this.#conversations.send(
+      runKey(tenant, id),
+      { ...signal, initialData: input, owner, labels, idempotencyKey },
+      sender,
+    );
     return id;
   }
 
@@ -49,7 +55,10 @@ export class Runs {
     return this.#toRun(await this.#conversations.row(runKey(tenant, id)).catch(asRunError));
   }
 
-  async list(tenant: string, { workflow, ...page }: PageQuery & { workflow?: string }): Promise<Page<Run>> {
+  async list(
+    tenant: string,
+    { workflow, ...page }: PageQuery & OwnerFilter & { workflow?: string },
+  ): Promise<Page<Run>> {
     const agent = workflow && WORKFLOW_PREFIX + workflow;
     const { items, next } = await this.#store.forTenant(tenant).conversations.list({ ...page, agent, runs: true });
     const runs: Run[] = [];
@@ -68,6 +77,8 @@ export class Runs {
     return {
       id: row.id,
       workflow: row.agent.slice(WORKFLOW_PREFIX.length),
+      owner: row.owner,
+      labels: labelsOf(row),
       state: settlement?.outcome ?? stateOf(row),
       result: settlement?.result,
       error: settlement?.error,

@@ -1,7 +1,9 @@
 import { sql } from 'kysely';
 import type { Page, PageQuery } from '../protocol/common.ts';
+import type { OwnerFilter } from '../protocol/owners.ts';
 import { WORKFLOW_PREFIX } from '../protocol/runs.ts';
 import type { Database } from './dialects.ts';
+import { labelled } from './labels.ts';
 import { toPage } from './paging.ts';
 import {
   CONVERSATION_TABLES,
@@ -17,6 +19,12 @@ import { condemned } from './workspaces.ts';
 const PAGE = { batches: 100, messages: 500, bytes: 1024 * 1024 };
 
 export type Batch = Pick<LogRow, 'seq' | 'chunks' | 'extras'>;
+
+export interface ConversationFilter extends PageQuery, OwnerFilter {
+  agent?: string;
+  /** Runs of workflows, instead of conversations with agents. */
+  runs?: boolean;
+}
 
 /** The rows that exist for `keys`. With `lock`, they are locked in one order, so that replicas cannot deadlock. */
 export async function findConversations(
@@ -44,16 +52,13 @@ export function conversationQueries(db: Db, tenant: string) {
       return conversations().where('agent', '=', agent).where('id', '=', id).executeTakeFirst();
     },
 
-    async list({
-      agent,
-      runs,
-      after,
-      limit,
-    }: PageQuery & { agent?: string; runs?: boolean }): Promise<Page<ConversationRow>> {
+    async list({ agent, runs, owner, label = [], after, limit }: ConversationFilter): Promise<Page<ConversationRow>> {
       let query = conversations()
         .where(sql`substr(agent, 1, ${sql.lit(WORKFLOW_PREFIX.length)})`, runs ? '=' : '!=', WORKFLOW_PREFIX)
         .orderBy('uid', 'desc');
       if (agent !== undefined) query = query.where('agent', '=', agent);
+      if (owner !== undefined) query = query.where('owner', '=', owner);
+      for (const filter of label) query = query.where('uid', 'in', labelled('conversation', tenant, filter));
       if (after !== undefined) query = query.where('uid', '<', after);
       return toPage(await query.limit(limit + 1).execute(), limit, (row) => row.uid);
     },

@@ -2,10 +2,11 @@ import { sql } from 'kysely';
 import { BulkheadError } from '../protocol/errors.ts';
 import type { Database } from './dialects.ts';
 import { initial } from './migrations/001-initial.ts';
+import { owners } from './migrations/002-owners.ts';
 import type { Db } from './schema.ts';
 
 /** Version n is `MIGRATIONS[n - 1]`. One that has been released never changes. */
-const MIGRATIONS = [initial];
+const MIGRATIONS = [initial, owners];
 
 export const SCHEMA_VERSION = MIGRATIONS.length;
 

@@ -1,8 +1,10 @@
 import type { Page, PageQuery } from '../protocol/common.ts';
+import type { OwnerFilter } from '../protocol/owners.ts';
+import { labelled } from './labels.ts';
 import { toPage } from './paging.ts';
 import type { Db, RequestRow } from './schema.ts';
 
-export interface RequestFilter extends PageQuery {
+export interface RequestFilter extends PageQuery, OwnerFilter {
   agent?: string;
   conversationId?: string;
 }
@@ -15,10 +17,26 @@ export function requestQueries(db: Db, tenant: string) {
       return requests().where('id', '=', id).executeTakeFirst();
     },
 
-    async listOpen({ agent, conversationId, after = '', limit }: RequestFilter): Promise<Page<RequestRow>> {
+    async listOpen({
+      agent,
+      conversationId,
+      owner,
+      label = [],
+      after = '',
+      limit,
+    }: RequestFilter): Promise<Page<RequestRow>> {
       let query = requests().where('answer', 'is', null).where('expires_at', '>', Date.now()).where('id', '>', after);
       if (agent !== undefined) query = query.where('agent', '=', agent);
       if (conversationId !== undefined) query = query.where('conversation_id', '=', conversationId);
+      if (owner !== undefined) {
+        const owned = db
+          .selectFrom('conversations')
+          .select('uid')
+          .where('tenant', '=', tenant)
+          .where('owner', '=', owner);
+        query = query.where('conversation', 'in', owned);
+      }
+      for (const filter of label) query = query.where('conversation', 'in', labelled('conversation', tenant, filter));
       return toPage(
         await query
           .orderBy('id')

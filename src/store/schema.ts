@@ -13,6 +13,9 @@ export interface ConversationKey {
 export interface ConversationRow extends ConversationKey {
   /** Names this incarnation, and is the `conversation` of every row that belongs to it. */
   uid: string;
+  /** The end user that it belongs to. Like its labels, this never changes. */
+  owner: string | null;
+  labels: string;
   /** The newest batch of the log. */
   head: number;
   messages: number;
@@ -85,6 +88,7 @@ export interface WorkspaceRow {
   transactional: 0 | 1;
   state: WorkspaceState | 'deleting';
   spec: string;
+  owner: string | null;
   labels: string;
   /** The trees of the files that it began with, and of the newest capture. */
   base: string;
@@ -112,6 +116,7 @@ export interface SnapshotRow {
   tenant: string;
   id: string;
   name: string | null;
+  owner: string | null;
   workspace: string;
   tree: string;
   bytes: number;
@@ -164,6 +169,7 @@ export interface ConversationTables {
   /** The records of the agent's journal. Record 0 of a submission is its input. */
   entries: OfConversation & { submission: number; seq: number; checkpoint: 0 | 1; body: string };
   requests: RequestRow;
+  conversation_labels: OfConversation & { name: string; value: string };
   attachments: OfConversation & { id: string; media_type: string; data: Uint8Array };
 }
 
@@ -175,6 +181,7 @@ export const CONVERSATION_TABLES = [
   'entries',
   'attachments',
   'requests',
+  'conversation_labels',
 ] as const;
 
 export interface Schema extends ConversationTables {

@@ -7,7 +7,16 @@ export function snapshotQueries(db: Db, tenant: string) {
   const snapshots = () =>
     db
       .selectFrom('snapshots')
-      .select(['id', 'name', 'workspace as workspaceId', 'tree', 'bytes', 'entries', 'created_at as createdAt'])
+      .select([
+        'id',
+        'name',
+        'owner',
+        'workspace as workspaceId',
+        'tree',
+        'bytes',
+        'entries',
+        'created_at as createdAt',
+      ])
       .where('tenant', '=', tenant);
 
   return {
@@ -20,9 +29,15 @@ export function snapshotQueries(db: Db, tenant: string) {
       return snapshots().where('id', '=', id).executeTakeFirst();
     },
 
-    async list({ workspace, after, limit }: PageQuery & { workspace?: string }): Promise<Page<Snapshot>> {
+    async list({
+      workspace,
+      owner,
+      after,
+      limit,
+    }: PageQuery & { workspace?: string; owner?: string }): Promise<Page<Snapshot>> {
       let query = snapshots().orderBy('id', 'desc');
       if (workspace !== undefined) query = query.where('workspace', '=', workspace);
+      if (owner !== undefined) query = query.where('owner', '=', owner);
       if (after !== undefined) query = query.where('id', '<', after);
       return toPage(await query.limit(limit + 1).execute(), limit, (snapshot) => snapshot.id);
     },

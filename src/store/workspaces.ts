@@ -1,8 +1,10 @@
 import { sql } from 'kysely';
 import type { Page, PageQuery } from '../protocol/common.ts';
-import type { Labels, WorkspaceState } from '../protocol/workspaces.ts';
+import type { Labels, OwnerFilter } from '../protocol/owners.ts';
+import type { WorkspaceState } from '../protocol/workspaces.ts';
 import type { Blobs } from './blob-store.ts';
 import { insertBlobs, toBlobRows } from './blobs.ts';
+import { labelled } from './labels.ts';
 import { toPage } from './paging.ts';
 import type { Db, WorkspaceRow } from './schema.ts';
 
@@ -16,9 +18,7 @@ export interface TreeMove {
   blobs: Blobs;
 }
 
-export interface WorkspaceFilter extends PageQuery {
-  /** Each is NAME or NAME=VALUE. */
-  label: readonly string[];
+export interface WorkspaceFilter extends PageQuery, OwnerFilter {
   provider?: string;
   state?: WorkspaceState;
 }
@@ -70,20 +70,13 @@ export function workspaceQueries(db: Db, tenant: string) {
       return (await workspaces().where('base', '=', tree).limit(1).executeTakeFirst()) !== undefined;
     },
 
-    async list({ after, limit, label, provider, state }: WorkspaceFilter): Promise<Page<WorkspaceRow>> {
+    async list({ after, limit, owner, label = [], provider, state }: WorkspaceFilter): Promise<Page<WorkspaceRow>> {
       let query = workspaces().orderBy('id', 'desc');
       if (after !== undefined) query = query.where('id', '<', after);
       if (provider !== undefined) query = query.where('provider', '=', provider);
       if (state !== undefined) query = query.where('state', '=', state);
-      for (const filter of label) {
-        const [name = '', value] = filter.split(/=(.*)/s);
-        const named = db
-          .selectFrom('workspace_labels')
-          .select('workspace')
-          .where('tenant', '=', tenant)
-          .where('name', '=', name);
-        query = query.where('id', 'in', value === undefined ? named : named.where('value', '=', value));
-      }
+      if (owner !== undefined) query = query.where('owner', '=', owner);
+      for (const filter of label) query = query.where('id', 'in', labelled('workspace', tenant, filter));
       return toPage(await query.limit(limit + 1).execute(), limit, (row) => row.id);
     },
 

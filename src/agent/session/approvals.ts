@@ -44,7 +44,7 @@ export function withApprovals(tool: Tool, rules: readonly ApprovalRules[], askin
   async function decide(rule: ApprovalPolicy[string], input: unknown): Promise<Decision> {
     try {
       const call = { tool: tool.name, input, annotations: tool.annotations };
-      const decision = typeof rule === 'string' ? rule : await actingFor(host.tenant, () => rule(call));
+      const decision = typeof rule === 'string' ? rule : await actingFor(host, () => rule(call));
       return check(Decision, decision, 'decision of an approval rule');
     } catch (error) {
       throw thrownBy('The approval rule', error);

@@ -32,7 +32,7 @@ function observe(host: Host, hook: string, callbacks: ((context: ResponseFinishC
     let added: unknown;
     try {
       const context = { metadata: structuredClone(metadata), response: responseOf(host), log: logOf(host) };
-      added = actingFor(host.tenant, () => callback(context));
+      added = actingFor(host, () => callback(context));
     } catch (error) {
       throw thrownBy(`A ${hook}() callback`, error);
     }

@@ -56,6 +56,7 @@ export interface Question {
  */
 export interface Host {
   readonly tenant: string;
+  readonly owner: string | undefined;
   readonly conversationId: string;
   /** The same for every model call of this conversation, and for no other. */
   readonly cacheKey: string;

@@ -91,10 +91,7 @@ export class Session implements Disposable {
     const options = { guard: this.program.guard, signal: this.host.signal };
     const attempts = await Promise.allSettled(
       definitions.map(({ auth, ...rest }) =>
-        connectMcp(
-          { ...rest, auth: typeof auth === 'function' ? () => actingFor(this.host.tenant, auth) : auth },
-          options,
-        ),
+        connectMcp({ ...rest, auth: typeof auth === 'function' ? () => actingFor(this.host, auth) : auth }, options),
       ),
     );
     const connected = attempts.flatMap((attempt) => (attempt.status === 'fulfilled' ? attempt.value : []));

@@ -3,6 +3,7 @@ import { OFFSET_PATTERN, type Checkpoint, type Chunk } from '../chunks.ts';
 import { Flag, Label, Name, pageOf, PageQuery, queryNumber } from '../common.ts';
 import { Delivery, MAX_DELIVERY_BYTES, Receipt } from '../deliveries.ts';
 import { Conversation, ConversationFork, ForkedConversation, History, HistoryPage } from '../messages.ts';
+import { ownerFilters } from '../owners.ts';
 import { defineRoute } from './route.ts';
 
 const path = '/v1/agents/{name}/{id}';
@@ -89,7 +90,7 @@ export const conversationRoutes = {
     path: '/v1/conversations',
     summary: 'List conversations, newest first',
     access: 'conversations:read',
-    query: PageQuery.extend({ agent: Name.optional() }),
+    query: PageQuery.extend({ agent: Name.optional(), ...ownerFilters }),
     status: 200,
     reply: pageOf(Conversation),
   }),

@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import { Id, Label, pageOf, PageQuery } from '../common.ts';
+import { ownerFilters } from '../owners.ts';
 import { Approval, Request, ToolAnswer } from '../requests.ts';
 import { defineRoute } from './route.ts';
 
@@ -11,7 +12,7 @@ export const requestRoutes = {
     path: '/v1/requests',
     summary: 'List the approvals and tool calls that runs are waiting for',
     access: 'conversations:read',
-    query: PageQuery.extend({ agent: Label.optional(), conversationId: Label.optional() }),
+    query: PageQuery.extend({ agent: Label.optional(), conversationId: Label.optional(), ...ownerFilters }),
     status: 200,
     reply: pageOf(Request),
   }),

@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { OFFSET_PATTERN, type Checkpoint, type Chunk } from '../chunks.ts';
 import { Flag, Name, pageOf, PageQuery } from '../common.ts';
+import { ownerFilters } from '../owners.ts';
 import { NewRun, Run, RunId } from '../runs.ts';
 import { defineRoute } from './route.ts';
 
@@ -25,7 +26,7 @@ export const runRoutes = {
     ...reads,
     path: '/v1/runs',
     summary: 'List runs, newest first, without their results',
-    query: PageQuery.extend({ workflow: Name.optional() }),
+    query: PageQuery.extend({ workflow: Name.optional(), ...ownerFilters }),
     reply: pageOf(Run),
   }),
   getRun: defineRoute({ ...reads, path, params, summary: "Read a run's state and result", query: waits, reply: Run }),

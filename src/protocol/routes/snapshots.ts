@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import { Id, pageOf, PageQuery } from '../common.ts';
+import { Owner } from '../owners.ts';
 import { NewSnapshot, Snapshot, Workspace } from '../workspaces.ts';
 import { defineRoute } from './route.ts';
 import { readsWorkspace, WORKSPACE_PATH, writesWorkspace } from './workspaces.ts';
@@ -37,7 +38,7 @@ export const snapshotRoutes = {
     path: '/v1/snapshots',
     summary: 'List snapshots, newest first',
     access: 'workspaces:read',
-    query: PageQuery.extend({ workspace: Id.optional() }),
+    query: PageQuery.extend({ workspace: Id.optional(), owner: Owner.optional() }),
     status: 200,
     reply: pageOf(Snapshot),
   }),

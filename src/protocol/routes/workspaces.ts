@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import { Flag, Id, pageOf, PageQuery } from '../common.ts';
+import { ownerFilters } from '../owners.ts';
 import { Provider } from '../sandboxes.ts';
 import {
   FolderEntry,
@@ -28,11 +29,6 @@ const file = { path: `${WORKSPACE_PATH}/files/{path}`, params: workspaceParams.e
 const upload = { method: 'PUT', maxBodyBytes: MAX_UPLOAD_BYTES, status: 204 } as const;
 const folderPath = z.string().default('').describe('A folder. Default: the whole workspace');
 
-const LabelFilter = z
-  .string()
-  .regex(/^[\w./-]+(=[^\p{Cc}\p{Cs}]+)?$/u, 'must be NAME or NAME=VALUE')
-  .max(400);
-
 export const workspaceRoutes = {
   createWorkspace: defineRoute({
     method: 'POST',
@@ -49,7 +45,7 @@ export const workspaceRoutes = {
     summary: 'List workspaces, newest first',
     access: 'workspaces:read',
     query: PageQuery.extend({
-      label: z.array(LabelFilter).max(32).default([]).describe('NAME or NAME=VALUE. All must match'),
+      ...ownerFilters,
       provider: Provider.optional(),
       state: WorkspaceState.optional(),
     }),

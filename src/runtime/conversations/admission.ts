@@ -2,7 +2,7 @@ import { hash } from 'node:crypto';
 import { newId } from '../../platform/ids.ts';
 import type { Delivery } from '../../protocol/deliveries.ts';
 import { BulkheadError } from '../../protocol/errors.ts';
-import type { WorkspaceSource } from '../../protocol/sandboxes.ts';
+import type { Labels } from '../../protocol/owners.ts';
 import { NO_USAGE } from '../../protocol/usage.ts';
 import type { Change } from '../../store/change.ts';
 import type { ConversationKey, ConversationRow } from '../../store/schema.ts';
@@ -16,13 +16,21 @@ export interface Admitted {
   deduplicated: boolean;
 }
 
+/** The conversation whose code sends a message. */
+export interface Sender {
+  owner: string | undefined;
+}
+
 /** Records a message as the conversation's last submission, creating the conversation if it is new. */
-export async function admit(change: Change, delivery: Delivery, input: Input): Promise<Admitted> {
-  const { uid, idempotencyKey } = delivery;
+export async function admit(change: Change, delivery: Delivery, input: Input, sender?: Sender): Promise<Admitted> {
+  const { uid, owner, idempotencyKey } = delivery;
   const existing = change.conversation;
-  if (typeof uid === 'string' && existing?.uid !== uid) {
+  const isForeign = existing && owner !== undefined && existing.owner !== owner;
+  if (typeof uid === 'string' && (existing?.uid !== uid || isForeign)) {
     throw new BulkheadError('agent_instance_not_found', 'No conversation has this id and uid.');
   }
+  if (isForeign)
+    throw new BulkheadError('agent_instance_exists', 'This id is taken by a conversation of another owner.');
 
   // Before `uid: null`, so that the retry of a send that created the conversation gets its receipt.
   const idempotency_key = idempotencyKey === undefined ? null : hash('sha256', idempotencyKey);
@@ -43,7 +51,7 @@ export async function admit(change: Change, delivery: Delivery, input: Input): P
     });
   }
 
-  const row = (change.conversation ??= newConversation(change.key, delivery.sandbox));
+  const row = existing ?? createConversation(change, { ...delivery, owner: owner ?? sender?.owner });
   const { message, entry, attachments } = input;
   const seq = ++row.admitted;
   const batch = change.append([{ type: 'message-appended', message }]);
@@ -68,13 +76,29 @@ function fingerprintOf(delivery: Delivery): string {
   return hash('sha256', JSON.stringify([delivery.kind, delivery.body, content, delivery.resultSchema]));
 }
 
-export function newConversation({ tenant, agent, id }: ConversationKey, source?: WorkspaceSource): ConversationRow {
+export const labelsOf = (row: ConversationRow): Labels => JSON.parse(row.labels) as Labels;
+
+type Beginning = Pick<Delivery, 'sandbox' | 'owner' | 'labels'>;
+
+export function createConversation(change: Change, beginning: Beginning): ConversationRow {
+  change.conversation = newConversation(change.key, beginning);
+  for (const [name, value] of Object.entries(beginning.labels ?? {}))
+    change.add('conversation_labels', { name, value });
+  return change.conversation;
+}
+
+export function newConversation(
+  { tenant, agent, id }: ConversationKey,
+  { sandbox: source, owner, labels = {} }: Beginning = {},
+): ConversationRow {
   const now = Date.now();
   return {
     tenant,
     agent,
     id,
     uid: newId('conv'),
+    owner: owner ?? null,
+    labels: JSON.stringify(labels),
     head: 0,
     messages: 0,
     admitted: 0,

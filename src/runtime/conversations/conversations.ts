@@ -4,20 +4,21 @@ import type { DispatchReceipt, MessageInput } from '../../agent/hooks/types.ts';
 import { fromJsonSchema } from '../../agent/schemas/json-schema.ts';
 import { parse } from '../../agent/schemas/standard.ts';
 import { newId } from '../../platform/ids.ts';
-import { validate, type Page, type PageQuery } from '../../protocol/common.ts';
+import { validate, type Page } from '../../protocol/common.ts';
 import { Delivery } from '../../protocol/deliveries.ts';
 import { BulkheadError } from '../../protocol/errors.ts';
 import type { Conversation, ConversationFork, ForkedConversation } from '../../protocol/messages.ts';
 import type { Answer, Request, RequestKind } from '../../protocol/requests.ts';
 import type { Usage } from '../../protocol/usage.ts';
 import type { Change } from '../../store/change.ts';
+import type { ConversationFilter } from '../../store/conversations.ts';
 import type { RequestFilter } from '../../store/requests.ts';
 import type { ConversationKey, ConversationRow, ConversationTables } from '../../store/schema.ts';
 import type { Store } from '../../store/store.ts';
 import type { TenantPolicy } from '../../tenants/policy.ts';
 import type { AgentSource, RunnableAgent } from '../agent-source.ts';
 import type { WorkspaceServices } from '../workspaces/index.ts';
-import { admit, type Admitted } from './admission.ts';
+import { admit, labelsOf, type Admitted, type Sender } from './admission.ts';
 import type { Feed } from './feed.ts';
 import { forkConversation } from './fork.ts';
 import { openHistory, type HistoryQuery, type OpenHistory } from './history.ts';
@@ -45,7 +46,7 @@ export class Conversations {
   }
 
   /** Resolves once the message is on disk. If nothing is ahead of it, it starts in the same commit. */
-  async send(key: ConversationKey, given: Delivery): Promise<Admitted> {
+  async send(key: ConversationKey, given: Delivery, sender?: Sender): Promise<Admitted> {
     const { store, runner } = this.#options;
     const submissionId = newId('sub');
     let agent: RunnableAgent;
@@ -65,7 +66,7 @@ export class Conversations {
 
     const input = toInput(delivery, submissionId, agent.workflow !== undefined);
     const { admitted, lease } = await store.commits.write(key, async (change) => {
-      const admitted = await admit(change, delivery, input);
+      const admitted = await admit(change, delivery, input, sender);
       const row = change.conversation!;
       return { admitted, lease: !admitted.deduplicated && runner.tryClaim(row) ? row : undefined };
     });
@@ -75,10 +76,16 @@ export class Conversations {
   }
 
   /** As `send`, for the operator's code. */
-  async dispatch(key: ConversationKey, message: MessageInput, options: object = {}): Promise<DispatchReceipt> {
+  async dispatch(
+    key: ConversationKey,
+    message: MessageInput,
+    options: object = {},
+    sender?: Sender,
+  ): Promise<DispatchReceipt> {
     const acceptedAt = new Date().toISOString();
     const given = typeof message === 'string' ? { kind: 'user', body: message } : message;
-    const { submissionId, uid } = await this.send(key, validate(Delivery, { ...given, ...options }, 'message'));
+    const delivery = validate(Delivery, { ...given, ...options }, 'message');
+    const { submissionId, uid } = await this.send(key, delivery, sender);
     return { submissionId, uid, acceptedAt };
   }
 
@@ -164,7 +171,7 @@ export class Conversations {
     return toConversation(await this.row(key));
   }
 
-  async list(tenant: string, query: PageQuery & { agent?: string }): Promise<Page<Conversation>> {
+  async list(tenant: string, query: ConversationFilter): Promise<Page<Conversation>> {
     const { items, next } = await this.#queries({ tenant }).list(query);
     return { items: items.map(toConversation), next };
   }
@@ -234,6 +241,8 @@ function toConversation(row: ConversationRow): Conversation {
     agent: row.agent,
     id: row.id,
     uid: row.uid,
+    owner: row.owner,
+    labels: labelsOf(row),
     pendingSubmissions: row.admitted - row.settled,
     waiting: row.waiting_until !== null,
     messageCount: row.messages,

@@ -5,7 +5,7 @@ import type { Store } from '../../store/store.ts';
 import type { WorkspaceServices } from '../workspaces/index.ts';
 import { specOf } from '../workspaces/providers.ts';
 import { inheritedFrom } from '../workspaces/workspaces.ts';
-import { newConversation } from './admission.ts';
+import { createConversation, labelsOf } from './admission.ts';
 import { readWholeHistory } from './history.ts';
 import { conversationNotFound } from './log-reader.ts';
 
@@ -44,8 +44,9 @@ export async function forkConversation(
     if (change.conversation)
       throw new BulkheadError('agent_instance_exists', 'A conversation with this id already exists.');
     const count = settlements.length;
-    const row = { ...newConversation(key), admitted: count, settled: count, source: original.source };
-    change.conversation = row;
+    const row = createConversation(change, { owner: original.owner ?? undefined, labels: labelsOf(original) });
+    row.admitted = row.settled = count;
+    row.source = original.source;
     if (!(await change.copyFrom(original.uid, count, messages.flatMap(attachmentsOf)))) throw conversationNotFound();
     for (const message of messages) {
       const batch = change.append([{ type: 'message-appended', message }]);
@@ -55,7 +56,7 @@ export async function forkConversation(
       change.append([{ type: 'submission-settled', ...(JSON.parse(settlement.body) as Settlement) }]);
       change.add('settlements', { ...settlement, submission: index + 1 });
     }
-    if (workspace) change.addWorkspace({ ...workspace, conversation: row.uid });
+    if (workspace) change.addWorkspace({ ...workspace, conversation: row.uid, owner: row.owner });
     row.workspace = workspace?.id ?? null;
     return row;
   });

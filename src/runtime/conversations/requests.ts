@@ -34,7 +34,7 @@ export class RunRequests {
   }
 
   async answerTo({ kind, call, waitMs }: Question): Promise<Answer | undefined> {
-    const { tenant, uid, agent, id: conversationId } = this.#lease;
+    const { tenant, uid, agent, id: conversationId, owner } = this.#lease;
     const submissionId = this.#submissionId;
     const id = `req_${hash('sha256', JSON.stringify([uid, submissionId, call.id, kind])).slice(0, 28)}`;
     const found = await this.#store.forTenant(tenant).requests.get(id);
@@ -52,6 +52,7 @@ export class RunRequests {
         kind,
         agent,
         conversationId,
+        owner: owner ?? undefined,
         submissionId,
         toolCallId: call.id,
         tool: call.name,

@@ -31,6 +31,7 @@ export interface HostOptions extends CallSurroundings {
 /** The runtime as one attempt at a submission sees it. */
 export class RunHost implements Host {
   readonly tenant: string;
+  readonly owner: string | undefined;
   readonly conversationId: string;
   readonly cacheKey: string;
   readonly journal: Journal;
@@ -41,6 +42,7 @@ export class RunHost implements Host {
   constructor(options: HostOptions) {
     this.#options = options;
     ({ tenant: this.tenant, id: this.conversationId, uid: this.cacheKey } = options.lease);
+    this.owner = options.lease.owner ?? undefined;
     this.journal = options.writer.journal;
     this.signal = options.signal;
   }

@@ -106,7 +106,7 @@ export class RunWorkspace implements Witness {
   async #plan(choice: SandboxChoice, source: WorkspaceSource, signal: AbortSignal): Promise<WorkspaceRow> {
     const { services, lease } = this.#options;
     // The agent's variables are given on each call, so that a change to the agent reaches older conversations.
-    const settings = { ...choice, git: source.git, env: undefined };
+    const settings = { ...choice, git: source.git, env: undefined, owner: lease.owner ?? undefined };
     await services.workspaces.check(lease.tenant, settings);
     const { tree, spec } = await services.origins.resolve(lease.tenant, source, signal);
     const origin = { tree, spec: { ...spec, conversation: { agent: lease.agent, id: lease.id } } };

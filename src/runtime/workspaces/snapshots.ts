@@ -40,12 +40,14 @@ export class Snapshots {
   }
 
   async take(target: Target, name: string | undefined): Promise<Snapshot> {
-    const { store, trees } = this.#options;
+    const { store, trees, lifecycle } = this.#options;
+    const { owner } = await lifecycle.get(target.tenant, target.workspace);
     const { tree } = await this.capture(target);
     const { size: bytes, count: entries } = await trees.of(target.tenant).folder(tree);
     const snapshot = {
       id: newId('snap'),
       name: name ?? null,
+      owner,
       workspaceId: target.workspace,
       tree,
       bytes,

@@ -2,8 +2,8 @@ import { hash } from 'node:crypto';
 import { newId } from '../../platform/ids.ts';
 import type { Page } from '../../protocol/common.ts';
 import { BulkheadError, isErrorOf } from '../../protocol/errors.ts';
+import type { Labels } from '../../protocol/owners.ts';
 import type {
-  Labels,
   NewWorkspace,
   Workspace,
   WorkspaceFork,
@@ -15,6 +15,7 @@ import type { WorkspaceRow } from '../../store/schema.ts';
 import type { Store } from '../../store/store.ts';
 import type { WorkspaceFilter } from '../../store/workspaces.ts';
 import { resolveVariables, type TenantPolicy } from '../../tenants/policy.ts';
+import { hashKey } from '../idempotency.ts';
 import type { BackgroundCommands } from './background.ts';
 import { workspaceNotFound } from './errors.ts';
 import type { Lifecycle } from './lifecycle.ts';
@@ -55,7 +56,7 @@ export class Workspaces {
 
   /** A row that has yet to be stored. No sandbox is made at a provider until it has been. */
   async plan(tenant: string, settings: Settings, origin: Origin, signal: AbortSignal): Promise<WorkspaceRow> {
-    const { provider, env, idleMs, labels = {}, ttlMs } = settings;
+    const { provider, env, idleMs, owner, labels = {}, ttlMs } = settings;
     const { transactional } = await this.#options.providers.get(provider);
     const spec: WorkspaceSpec = { ...optionsIn(settings), env, idleMs, ...origin.spec };
     const now = Date.now();
@@ -67,6 +68,7 @@ export class Workspaces {
       transactional: transactional ? 1 : 0,
       state: transactional ? 'ready' : 'asleep',
       spec: JSON.stringify(spec),
+      owner: owner ?? null,
       labels: JSON.stringify(labels),
       base: origin.tree,
       captured: null,
@@ -141,13 +143,14 @@ export class Workspaces {
 
   async #create(
     tenant: string,
-    request: { idempotencyKey?: string },
+    request: { idempotencyKey?: string; owner?: string },
     signal: AbortSignal,
     plan: () => Promise<WorkspaceRow>,
   ): Promise<Workspace> {
     const { store, lifecycle } = this.#options;
     const { workspaces } = store.forTenant(tenant);
-    const idempotency_key = request.idempotencyKey === undefined ? null : hash('sha256', request.idempotencyKey);
+    const idempotency_key =
+      request.idempotencyKey === undefined ? null : hashKey(request.idempotencyKey, request.owner);
     const fingerprint = idempotency_key && fingerprintOf(request);
     let planned: WorkspaceRow | undefined;
     let row: WorkspaceRow | undefined;
@@ -173,7 +176,8 @@ export class Workspaces {
 /** The settings that a copy keeps. Options mean nothing to another provider. */
 export function inheritedFrom(original: WorkspaceRow, provider = original.provider): Settings {
   const spec = specOf(original);
-  return { provider, ...(provider === original.provider && optionsIn(spec)), env: spec.env, idleMs: spec.idleMs };
+  const options = provider === original.provider && optionsIn(spec);
+  return { provider, ...options, owner: original.owner ?? undefined, env: spec.env, idleMs: spec.idleMs };
 }
 
 /** The same whatever the order of the keys. */
@@ -192,6 +196,7 @@ export function toWorkspace(row: WorkspaceRow): Workspace {
     id: row.id,
     provider: row.provider,
     state: row.state as WorkspaceState,
+    owner: row.owner,
     labels: JSON.parse(row.labels) as Labels,
     ...specOf(row),
     lastLoss: lossOf(row),
