@@ -1,3 +1,4 @@
+import type { Binding } from '../protocol/network.ts';
 import type { SandboxOptions } from '../protocol/sandboxes.ts';
 import type { Sandbox } from './sandbox.ts';
 
@@ -25,9 +26,16 @@ export interface Connector {
   readonly startsWithFiles?: boolean;
   /** What the model should know about this provider's shell. Added to the description of the bash tool. */
   readonly shellNotes?: string;
+  /** Whether its sandboxes reach the network from this server's address, for which a tenant needs a grant. */
+  readonly usesEgress?: boolean;
 
   /** Throws `invalid_request` for an option that the provider cannot honour. Without this, every option is refused. */
   checkOptions?(options: SandboxOptions): void;
+  /**
+   * Why the provider cannot honour this one of `ExecRequest.boundSecrets`, as words that follow its name, or false if it
+   * can. Without this, every bound secret is refused.
+   */
+  bindingFault?(binding: Binding, options: SandboxOptions): string | false;
   /** Makes an empty sandbox and returns its instance id. A repeat for one workspace adopts the first. */
   create(workspace: WorkspaceRef): Promise<string>;
   /** Wakes the sandbox if it sleeps and can do so under the same id. Rejects with `sandbox_gone` if the provider has lost it. */

@@ -5,7 +5,7 @@ import { asBuffer } from './search/text.ts';
 const MASK = '***';
 
 /** Masks values in text that comes in pieces. The result does not depend on where the pieces are cut. */
-class Masker {
+export class Masker {
   readonly #needles: Needle[];
   /** Text that could be the start of a value. The positions below count from its start. */
   #held = '';
@@ -30,8 +30,15 @@ class Masker {
     return this.#release(this.#held.length - undecided);
   }
 
+  /** Ends the text. What is pushed next starts another. */
   flush(): string {
+    for (const needle of this.#needles) needle.reset();
     return this.#release(this.#held.length);
+  }
+
+  /** For a text that stands alone. */
+  whole(text: string): string {
+    return this.push(text) + this.flush();
   }
 
   #release(length: number): string {
@@ -58,10 +65,8 @@ class Masker {
 const valuesToMask = (secrets: readonly string[]): string[] =>
   [...new Set(secrets.flatMap((secret) => [secret, secret.trim()]))].filter((value) => value !== '');
 
-export function maskText(text: string, secrets: readonly string[]): string {
-  const masker = new Masker(valuesToMask(secrets));
-  return masker.push(text) + masker.flush();
-}
+export const maskText = (text: string, secrets: readonly string[]): string =>
+  new Masker(valuesToMask(secrets)).whole(text);
 
 /**
  * Gives every command the variables of `env`, unless its request sets them, and masks the values in `secrets` in its

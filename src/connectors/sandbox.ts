@@ -1,5 +1,6 @@
 import type { Blobs } from '../store/blob-store.ts';
 import type { TreeStore } from '../store/trees/tree-store.ts';
+import type { BoundSecret } from './egress/bound-secrets.ts';
 
 /**
  * A handle on one workspace's files and shell.
@@ -120,6 +121,8 @@ export interface ExecRequest {
   cwd?: string;
   /** With a few harmless defaults such as PATH and HOME, the command's whole environment. */
   env?: Record<string, string>;
+  /** The secrets whose placeholders are in `env`. Their values must never enter the sandbox. */
+  boundSecrets?: readonly BoundSecret[];
   /** Followed by end of file, which is all that a command reads without it. */
   stdin?: Uint8Array;
   timeoutMs: number;

@@ -6,7 +6,7 @@ import { WORKFLOW_PREFIX } from '../protocol/runs.ts';
 import type { Tenant } from '../protocol/tenants.ts';
 import type { AgentSource } from '../runtime/agent-source.ts';
 import type { Store } from '../store/store.ts';
-import { maskingWhatLooksSecret, NO_VARIABLES, resolveVariables } from '../tenants/policy.ts';
+import { maskingWhatLooksSecret, NO_VARIABLES, resolveVariables, secretFor } from '../tenants/policy.ts';
 import type { Secrets } from '../tenants/secrets.ts';
 import type { Tenants } from '../tenants/tenants.ts';
 import type { OperatorProgram, Programs } from './programs.ts';
@@ -57,7 +57,7 @@ export function agentSource({ store, tenants, secrets, models, programs, guard }
     if (sandbox && !sandbox.workspace) tenants.checkGrant(tenant, sandbox.provider);
     openModel(definition.model);
     const variables = sandbox ? await resolveVariables(tenants, id, sandbox.env) : NO_VARIABLES;
-    const agent = jsonAgent(definition, async (secret) => (await tenants.releaseSecrets(id, [secret])).get(secret)!);
+    const agent = jsonAgent(definition, (secret, url) => secretFor(tenants, id, secret, url));
     return { agent, durability: { maxAttempts, timeoutMs }, guard, openModel, resolveVariables: async () => variables };
   };
 }

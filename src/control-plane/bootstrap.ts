@@ -22,7 +22,9 @@ export async function bootstrap(store: Store, models: ModelCatalog): Promise<str
   if (!(await store.tenants.get(DEFAULT_TENANT))) {
     // The tenant comes last, as the sign that this is done.
     await agents.put(DEFAULT_AGENT, coder);
-    await store.tenants.create(NewTenant.parse({ id: DEFAULT_TENANT, operatorModels: true, programs: ['*'] }));
+    await store.tenants.create(
+      NewTenant.parse({ id: DEFAULT_TENANT, operatorModels: true, programs: ['*'], network: 'all' }),
+    );
   }
   const agent = await agents.get(DEFAULT_AGENT);
   const untouched =

@@ -19,6 +19,7 @@ import {
   maskingWhatLooksSecret,
   NO_VARIABLES,
   resolveVariables,
+  type Secret,
   type TenantPolicy,
   type Variables,
 } from '../tenants/policy.ts';
@@ -54,14 +55,18 @@ export const standaloneConfig = (env: Env): Config =>
 
 /** Whoever starts it is the operator: every provider is granted, and the environment stands in for stored secrets. */
 function operatorPolicy(env: Env, keyNames: readonly string[]): TenantPolicy {
-  function release(name: string): [string, string] {
+  function release(name: string): [string, Secret] {
     if (keyNames.includes(name))
       throw new BulkheadError('forbidden', `${name} is a key of Bulkhead's own, which no sandbox may have.`);
     const value = env[name];
     if (!value) throw new BulkheadError('secret_missing', `The secret ${name} is not set in the environment.`);
-    return [name, value];
+    return [name, { value }];
   }
-  return { checkProvider: async () => {}, releaseSecrets: async (_tenant, names) => new Map(names.map(release)) };
+  return {
+    checkProvider: async () => {},
+    networkOf: async () => 'all',
+    releaseSecrets: async (_tenant, names) => new Map(names.map(release)),
+  };
 }
 
 /** One provider's machine means nothing to another. */

@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { Id, Name, textWithoutNul, VariableName } from './common.ts';
 import { BulkheadError } from './errors.ts';
+import { Network } from './network.ts';
 
 export const Provider = z
   .string()
@@ -35,24 +36,9 @@ export const filesFields = { snapshot: Id.optional(), git: GitSource.optional() 
 
 const sourceFields = { ...filesFields, workspace: Id.optional().describe('An existing workspace to work in') };
 
-const AllowedHost = z.union(
-  [
-    z.cidrv4(),
-    z.ipv4(),
-    z
-      .string()
-      .toLowerCase()
-      .regex(/^(\*\.)?([a-z0-9-]+\.)+[a-z][a-z0-9-]*$/),
-  ],
-  'must be a domain, *.domain, an IPv4 address or a CIDR block',
-);
-
 /** What a provider is asked for. One that cannot honour an option refuses it. */
 export const SandboxOptions = z.strictObject({
-  network: z
-    .union([z.enum(['none', 'all']), z.strictObject({ allow: z.array(AllowedHost).min(1).max(100) })])
-    .optional()
-    .describe('Default: none, except on `local`'),
+  network: Network.optional().describe('Default: none, except on `local`'),
   image: z
     .string()
     .regex(/^[\w][\w.:/@+-]{0,255}$/, 'must be the name of an image or a template')

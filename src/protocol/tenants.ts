@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import { Name, textWithoutNul, Time, VariableName } from './common.ts';
+import { Network, SecretHeader, SecretHost } from './network.ts';
 import { Provider } from './sandboxes.ts';
 
 const count = z.int().min(0).nullish();
@@ -22,6 +23,7 @@ const grants = {
   programs: z
     .array(z.union([Name, z.literal('*')]))
     .describe("The operator's agents and workflows that the tenant may use"),
+  network: Network.describe("What the tenant's sandboxes may reach through this server"),
   limits: Limits,
 };
 
@@ -31,6 +33,7 @@ export const NewTenant = z.strictObject({
   operatorModels: grants.operatorModels.default(false),
   operatorProviders: grants.operatorProviders.default([]),
   programs: grants.programs.default([]),
+  network: grants.network.default('none'),
   limits: grants.limits.default({}),
 });
 export type NewTenant = z.infer<typeof NewTenant>;
@@ -41,7 +44,30 @@ export type TenantUpdate = z.infer<typeof TenantUpdate>;
 export const Tenant = z.object({ id: Name, ...grants, createdAt: Time, updatedAt: Time });
 export type Tenant = z.infer<typeof Tenant>;
 
-export const SecretValue = z.strictObject({ value: textWithoutNul(65_536).min(1) });
+const binding = {
+  hosts: z.array(SecretHost).min(1).max(20),
+  header: SecretHeader.optional().describe('The header that carries it to those hosts. Default: authorization'),
+};
 
-export const SecretInfo = z.object({ name: VariableName, updatedAt: Time });
+export const SecretValue = z
+  .strictObject({
+    value: textWithoutNul(65_536).min(1),
+    hosts: binding.hosts
+      .nullish()
+      .describe('Binds it: the value goes only to these hosts. Left out, a binding stays as it is; null removes it'),
+    header: binding.header,
+  })
+  .refine(({ hosts, header }) => hosts || !header, 'header needs hosts')
+  .refine(
+    ({ hosts, value }) => !hosts || /^[ -~]{1,8192}$/.test(value.trim()),
+    'a secret with hosts goes in a header, so it must be one line of up to 8,192 ASCII characters',
+  );
+export type SecretValue = z.infer<typeof SecretValue>;
+
+export const SecretInfo = z.object({
+  name: VariableName,
+  ...binding,
+  hosts: binding.hosts.optional(),
+  updatedAt: Time,
+});
 export type SecretInfo = z.infer<typeof SecretInfo>;

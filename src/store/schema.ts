@@ -192,7 +192,7 @@ export interface Schema extends ConversationTables {
   tickets: { hash: string; target: string; caller: string; expires_at: number };
   runners: { id: string; expires_at: number; steady_from: number; steady_until: number };
   tenants: { id: string; grants: string; created_at: number; updated_at: number };
-  secrets: { tenant: string; name: string; sealed: Uint8Array; updated_at: number };
+  secrets: { tenant: string; name: string; sealed: Uint8Array; binding: string | null; updated_at: number };
   agents: { tenant: string; name: string; definition: string; created_at: number; updated_at: number };
   conversations: ConversationRow;
   workspaces: WorkspaceRow;

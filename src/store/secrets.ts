@@ -1,29 +1,42 @@
 import type { Page, PageQuery } from '../protocol/common.ts';
+import type { Binding } from '../protocol/network.ts';
 import type { SecretInfo } from '../protocol/tenants.ts';
 import { toPage } from './paging.ts';
-import type { Db } from './schema.ts';
+import type { Db, Schema } from './schema.ts';
+
+const bindingOf = (stored: string | null): Binding | undefined =>
+  stored ? (JSON.parse(stored) as Binding) : undefined;
+
+const toInfo = (row: Pick<Schema['secrets'], 'name' | 'binding' | 'updated_at'>): SecretInfo => ({
+  name: row.name,
+  ...bindingOf(row.binding),
+  updatedAt: row.updated_at,
+});
 
 export function secretQueries(db: Db, tenant: string) {
   const secrets = () => db.selectFrom('secrets').where('tenant', '=', tenant);
 
   return {
-    async put(name: string, sealed: Uint8Array): Promise<SecretInfo> {
-      const changed = { sealed, updated_at: Date.now() };
-      await db
+    /** Without `binding`, a secret keeps the one that it has. */
+    async put(name: string, sealed: Uint8Array, binding?: Binding | null): Promise<SecretInfo> {
+      const changed = { sealed, binding: binding && JSON.stringify(binding), updated_at: Date.now() };
+      const row = await db
         .insertInto('secrets')
         .values({ tenant, name, ...changed })
         .onConflict((conflict) => conflict.columns(['tenant', 'name']).doUpdateSet(changed))
-        .execute();
-      return { name, updatedAt: changed.updated_at };
+        .returning(['name', 'binding', 'updated_at'])
+        .executeTakeFirstOrThrow();
+      return toInfo(row);
     },
 
-    get(names: readonly string[]): Promise<{ name: string; sealed: Uint8Array }[]> {
-      return secrets().select(['name', 'sealed']).where('name', 'in', names).execute();
+    async get(names: readonly string[]): Promise<{ name: string; sealed: Uint8Array; binding?: Binding }[]> {
+      const rows = await secrets().select(['name', 'sealed', 'binding']).where('name', 'in', names).execute();
+      return rows.map((row) => ({ ...row, binding: bindingOf(row.binding) }));
     },
 
     async list({ after = '', limit }: PageQuery): Promise<Page<SecretInfo>> {
-      const query = secrets().select(['name', 'updated_at as updatedAt']).where('name', '>', after).orderBy('name');
-      return toPage(await query.limit(limit + 1).execute(), limit, (secret) => secret.name);
+      const query = secrets().select(['name', 'binding', 'updated_at']).where('name', '>', after).orderBy('name');
+      return toPage((await query.limit(limit + 1).execute()).map(toInfo), limit, (secret) => secret.name);
     },
 
     async delete(name: string): Promise<boolean> {

@@ -8,7 +8,9 @@ import type { Schema } from './schema.ts';
 export type Grants = Omit<NewTenant, 'id'>;
 
 function toTenant(row: Schema['tenants']): Tenant {
-  return { id: row.id, ...(JSON.parse(row.grants) as Grants), createdAt: row.created_at, updatedAt: row.updated_at };
+  const grants = JSON.parse(row.grants) as Omit<Grants, 'network'>;
+  // An older row has no `network`.
+  return { id: row.id, network: 'none', ...grants, createdAt: row.created_at, updatedAt: row.updated_at };
 }
 
 export function tenantQueries({ db, forUpdate }: Database) {

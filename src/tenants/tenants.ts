@@ -1,8 +1,9 @@
 import { BulkheadError } from '../protocol/errors.ts';
+import type { Network } from '../protocol/network.ts';
 import { unknownProvider } from '../protocol/sandboxes.ts';
 import type { NewTenant, Tenant, TenantUpdate } from '../protocol/tenants.ts';
 import type { Store } from '../store/store.ts';
-import type { TenantPolicy } from './policy.ts';
+import type { Secret, TenantPolicy } from './policy.ts';
 import type { Secrets } from './secrets.ts';
 
 export interface TenantsOptions {
@@ -71,14 +72,26 @@ export class Tenants implements TenantPolicy {
     }
   }
 
-  async releaseSecrets(tenant: string, names: readonly string[]): Promise<Map<string, string>> {
+  async networkOf(id: string): Promise<Network> {
+    return (await this.get(id)).network;
+  }
+
+  /** The server sends these where its own settings say, so hosts would promise what is not checked. */
+  checkBindable(name: string, settingNames: readonly string[]): void {
+    if (!this.#options.keyNames.includes(name) && !settingNames.includes(name)) return;
+    throw new BulkheadError('invalid_request', `The secret ${name} is for the server's own use, and takes no hosts.`, {
+      details: 'Store a key that is meant for a sandbox under another name.',
+    });
+  }
+
+  async releaseSecrets(tenant: string, names: readonly string[]): Promise<Map<string, Secret>> {
     const key = names.find((name) => this.#options.keyNames.includes(name));
     if (key) {
       throw new BulkheadError('forbidden', `The secret ${key} is a key for the server's use, and never leaves it.`, {
         details: 'Store a key that is meant for a sandbox under another name.',
       });
     }
-    const values = await this.#options.secrets.read(tenant, names);
+    const values = await this.#options.secrets.open(tenant, names);
     const missing = names.find((name) => !values.has(name));
     if (missing) {
       throw new BulkheadError('secret_missing', `The secret ${missing} is not set.`, {

@@ -5,7 +5,10 @@ import { useClientTool } from './tools.ts';
 import type { Agent } from './types.ts';
 
 /** A tenant's definition as an agent function, so that there is one kind of agent to run. */
-export function jsonAgent(definition: AgentDefinition, readSecret: (name: string) => Promise<string>): Agent {
+export function jsonAgent(
+  definition: AgentDefinition,
+  readSecret: (name: string, url: string) => Promise<string>,
+): Agent {
   const { waitMs } = definition;
   return function Defined() {
     useModel(definition.model, { thinkingLevel: definition.thinking, compaction: definition.compaction });
@@ -19,7 +22,7 @@ export function jsonAgent(definition: AgentDefinition, readSecret: (name: string
     }
     // The secret is read for each request, so that a token which is changed meanwhile is used at once.
     for (const { auth, ...rest } of definition.mcp ?? [])
-      useMcpConnection({ ...rest, auth: auth && (() => readSecret(auth.secret)) });
+      useMcpConnection({ ...rest, auth: auth && (() => readSecret(auth.secret, rest.url)) });
     return definition.instructions;
   };
 }

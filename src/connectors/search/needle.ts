@@ -22,6 +22,11 @@ export class Needle {
     return this.#partial;
   }
 
+  /** Forgets the pieces so far. */
+  reset(): void {
+    this.#partial = 0;
+  }
+
   /** Yields where each occurrence starts: below 0 for one that began in an earlier piece. */
   *search(piece: string): Generator<number> {
     for (let end = this.#nextEnd(piece, 0); end > 0; end = this.#nextEnd(piece, end)) yield end - this.text.length;

@@ -7,7 +7,7 @@ import { fitsTool, type AgentDefinition } from '../../protocol/agents.ts';
 import { BulkheadError } from '../../protocol/errors.ts';
 import type { agentRoutes } from '../../protocol/routes/agents.ts';
 import type { SandboxChoice } from '../../protocol/sandboxes.ts';
-import { resolveVariables } from '../../tenants/policy.ts';
+import { resolveVariables, secretFor } from '../../tenants/policy.ts';
 import { agentNotFound, mayRun } from '../agent-source.ts';
 import type { Handlers } from '../http/handler.ts';
 import type { Services } from '../services.ts';
@@ -60,7 +60,7 @@ export function agentHandlers({
     checkApprovals(definition);
     for (const { auth, ...server } of mcp) {
       defineMcpConnection({ ...server, auth: auth && (() => '') });
-      if (auth) await tenants.releaseSecrets(tenant, [auth.secret]);
+      if (auth) await secretFor(tenants, tenant, auth.secret, server.url);
     }
   }
 

@@ -1,3 +1,4 @@
+import { MODEL_SETTING_NAMES } from '../../agent/models/catalog.ts';
 import { BulkheadError } from '../../protocol/errors.ts';
 import type { secretRoutes } from '../../protocol/routes/secrets.ts';
 import type { tenantRoutes } from '../../protocol/routes/tenants.ts';
@@ -15,7 +16,10 @@ export function tenantHandlers({
     getTenant: ({ params }) => tenants.get(params.tenant),
     updateTenant: ({ params, body }) => tenants.update(params.tenant, body),
 
-    putSecret: ({ tenant, params, body }) => secrets.put(tenant, params.secret, body.value),
+    putSecret({ tenant, params, body }) {
+      if (body.hosts) tenants.checkBindable(params.secret, MODEL_SETTING_NAMES);
+      return secrets.put(tenant, params.secret, body);
+    },
     listSecrets: ({ tenant, query }) => store.forTenant(tenant).secrets.list(query),
     async deleteSecret({ tenant, params }) {
       if (await store.forTenant(tenant).secrets.delete(params.secret)) return;

@@ -15,7 +15,7 @@ import type { ConversationFilter } from '../../store/conversations.ts';
 import type { RequestFilter } from '../../store/requests.ts';
 import type { ConversationKey, ConversationRow, ConversationTables } from '../../store/schema.ts';
 import type { Store } from '../../store/store.ts';
-import type { TenantPolicy } from '../../tenants/policy.ts';
+import { secretFor, type TenantPolicy } from '../../tenants/policy.ts';
 import type { AgentSource, RunnableAgent } from '../agent-source.ts';
 import type { WorkspaceServices } from '../workspaces/index.ts';
 import { admit, labelsOf, type Admitted, type Sender } from './admission.ts';
@@ -200,7 +200,7 @@ export class Conversations {
       throw new BulkheadError('forbidden', "One of the operator's agents cannot be attached to a workspace.");
     if (workspace) await services.lifecycle.get(tenant, workspace);
     if (snapshot) await services.origins.snapshot(tenant, snapshot);
-    if (git?.secret) await policy.releaseSecrets(tenant, [git.secret]);
+    if (git?.secret) await secretFor(policy, tenant, git.secret, git.url);
     if (delivery.resultSchema) await fromJsonSchema(delivery.resultSchema, 'resultSchema');
     return agent;
   }

@@ -4,7 +4,7 @@ import type { GitSource, WorkspaceSource } from '../../protocol/sandboxes.ts';
 import type { Snapshot, WorkspaceSpec } from '../../protocol/workspaces.ts';
 import type { Store } from '../../store/store.ts';
 import { EMPTY_HASH } from '../../store/trees/format.ts';
-import type { TenantPolicy } from '../../tenants/policy.ts';
+import { secretFor, type TenantPolicy } from '../../tenants/policy.ts';
 import { snapshotNotFound } from './errors.ts';
 import type { GitImporter } from './git/importer.ts';
 import type { Trees } from './trees.ts';
@@ -55,7 +55,7 @@ export class Origins {
   async #import(tenant: string, git: GitSource, signal: AbortSignal): Promise<Origin> {
     const { store, trees, policy } = this.#options;
     const { url, ref, depth, secret } = git;
-    const token = secret && (await policy.releaseSecrets(tenant, [secret])).get(secret);
+    const token = secret && (await secretFor(policy, tenant, secret, url));
     const importer = await this.#loadImporter();
     const isStored = (tree: string) => store.forTenant(tenant).workspaces.anyBeganWith(tree);
     const { tree, commit } = await trees.write(tenant, (staged) =>

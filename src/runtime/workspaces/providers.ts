@@ -1,4 +1,5 @@
 import type { Connector, InstanceRef, WorkspaceRef } from '../../connectors/connector.ts';
+import type { BoundSecret } from '../../connectors/egress/bound-secrets.ts';
 import { refuseOptions } from '../../connectors/options.ts';
 import { BulkheadError } from '../../protocol/errors.ts';
 import { SandboxOptions } from '../../protocol/sandboxes.ts';
@@ -27,6 +28,20 @@ export function checkOptions(connector: Connector, settings: SandboxOptions): vo
   const options = optionsIn(settings);
   if (connector.checkOptions) return connector.checkOptions(options);
   refuseOptions(connector.provider, options);
+}
+
+export function checkBoundSecrets(connector: Connector, settings: SandboxOptions, bound: BoundSecret[] = []): void {
+  for (const secret of bound) {
+    const fault = connector.bindingFault
+      ? connector.bindingFault(secret, optionsIn(settings))
+      : 'cannot add a secret to requests on their way out';
+    if (!fault) continue;
+    throw new BulkheadError(
+      'invalid_request',
+      `The secret ${secret.name} is bound to hosts, but the provider ${connector.provider} ${fault}.`,
+      { details: 'Use the provider virtual, or a secret without hosts, whose value the sandbox then sees.' },
+    );
+  }
 }
 
 export const workspaceRef = (row: WorkspaceRow): WorkspaceRef => ({

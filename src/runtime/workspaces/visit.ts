@@ -83,7 +83,8 @@ export class Visit implements Disposable {
   }
 
   #exec(sandbox: Sandbox, given: ExecRequest): Promise<ExecResult> {
-    const request = { ...given, signal: AbortSignal.any([given.signal, this.#options.evicted]) };
+    const { evicted, variables } = this.#options;
+    const request = { ...given, boundSecrets: variables.bound, signal: AbortSignal.any([given.signal, evicted]) };
     if (this.row.transactional) return sandbox.exec(request);
     // Real processes share their files as they run, so a command need not keep others waiting.
     this.#options.endTurn();

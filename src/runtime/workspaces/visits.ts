@@ -11,13 +11,14 @@ import {
   type Variables,
 } from '../../tenants/policy.ts';
 import { workspaceLost, workspaceRolledBack } from './errors.ts';
-import { lossOf, specOf, workspaceKey } from './providers.ts';
+import { checkBoundSecrets, lossOf, specOf, workspaceKey, type Providers } from './providers.ts';
 import { Turns } from './turns.ts';
 import type { Unpacks } from './unpacks.ts';
 import { Visit, type VisitServices } from './visit.ts';
 
 export interface VisitsOptions extends VisitServices {
   policy: TenantPolicy;
+  providers: Providers;
   tasks: Tasks;
   unpacks: Unpacks;
 }
@@ -56,7 +57,7 @@ export class Visits {
   }
 
   async open(tenant: string, id: string, { takeTurn, variables, witness, signal }: VisitRequest): Promise<Visit> {
-    const { lifecycle, policy, tasks } = this.#options;
+    const { lifecycle, policy, providers, tasks } = this.#options;
     const key = workspaceKey({ tenant, id });
     const endTurn = takeTurn ? await this.#writers.take(key, signal) : () => {};
     const visitor: Visitor = { tenant, evict: new AbortController(), left: Promise.withResolvers() };
@@ -65,6 +66,8 @@ export class Visits {
       const found = await lifecycle.get(tenant, id);
       await policy.checkProvider(tenant, found.provider);
       const own = variables && (await resolveVariables(policy, tenant, specOf(found).env));
+      const joined = own ? joinVariables(own, variables) : NO_VARIABLES;
+      if (joined.bound?.length) checkBoundSecrets(await providers.get(found.provider), specOf(found), joined.bound);
       const { row, sandbox } = await lifecycle.connect(found, signal).catch(async (error: unknown) => {
         throw isErrorOf(error, 'sandbox_gone') ? await this.#tellLoss(found, witness, error) : error;
       });
@@ -75,7 +78,7 @@ export class Visits {
       return new Visit(this.#options, {
         row,
         sandbox,
-        variables: own ? joinVariables(own, variables) : NO_VARIABLES,
+        variables: joined,
         evicted: visitor.evict.signal,
         onGone: () => lifecycle.noteLoss(row).then(() => this.#tellLoss(row, witness)),
         endTurn,

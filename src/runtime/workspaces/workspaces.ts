@@ -14,13 +14,13 @@ import type {
 import type { WorkspaceRow } from '../../store/schema.ts';
 import type { Store } from '../../store/store.ts';
 import type { WorkspaceFilter } from '../../store/workspaces.ts';
-import { resolveVariables, type TenantPolicy } from '../../tenants/policy.ts';
+import { resolveVariables, secretFor, type TenantPolicy } from '../../tenants/policy.ts';
 import { hashKey } from '../idempotency.ts';
 import type { BackgroundCommands } from './background.ts';
 import { workspaceNotFound } from './errors.ts';
 import type { Lifecycle } from './lifecycle.ts';
 import type { Origin, Origins } from './origins.ts';
-import { checkOptions, lossOf, optionsIn, specOf, type Providers } from './providers.ts';
+import { checkBoundSecrets, checkOptions, lossOf, optionsIn, specOf, type Providers } from './providers.ts';
 import type { Snapshots } from './snapshots.ts';
 import type { Visits } from './visits.ts';
 
@@ -49,9 +49,16 @@ export class Workspaces {
   async check(tenant: string, settings: Settings): Promise<void> {
     const { policy, providers } = this.#options;
     await policy.checkProvider(tenant, settings.provider);
-    checkOptions(await providers.get(settings.provider), settings);
-    await resolveVariables(policy, tenant, settings.env);
-    if (settings.git?.secret) await policy.releaseSecrets(tenant, [settings.git.secret]);
+    const connector = await providers.get(settings.provider);
+    checkOptions(connector, settings);
+    const { network = 'none', env, git } = settings;
+    if (connector.usesEgress && network !== 'none' && (await policy.networkOf(tenant)) === 'none') {
+      throw new BulkheadError('forbidden', `This tenant may not use the network on ${settings.provider}.`, {
+        details: `An admin can grant network with PATCH /v1/tenants/${tenant}.`,
+      });
+    }
+    checkBoundSecrets(connector, settings, (await resolveVariables(policy, tenant, env)).bound);
+    if (git?.secret) await secretFor(policy, tenant, git.secret, git.url);
   }
 
   /** A row that has yet to be stored. No sandbox is made at a provider until it has been. */

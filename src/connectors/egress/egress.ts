@@ -1,0 +1,190 @@
+import { once } from 'node:events';
+import { request as httpRequest, type IncomingMessage } from 'node:http';
+import { request as httpsRequest } from 'node:https';
+import { pipeline, type Readable, type Transform } from 'node:stream';
+import { createBrotliDecompress, createUnzip, createZstdDecompress } from 'node:zlib';
+import type { AddressGuard } from '../../platform/address-guard.ts';
+import { allows } from '../../platform/hosts.ts';
+import { BulkheadError } from '../../protocol/errors.ts';
+import { FRAMING_HEADER, type Network } from '../../protocol/network.ts';
+import { echoMasker, substitute, type BoundSecret, type Header } from './bound-secrets.ts';
+
+export const EGRESS_LIMITS = {
+  maxRequestBytes: 16 * 1024 * 1024,
+  /** After decoding, where the server decodes. */
+  maxResponseBytes: 100 * 1024 * 1024,
+  /** From the look-up of the host to the last byte. */
+  timeoutMs: 10 * 60_000,
+  maxPerTenant: 16,
+};
+
+export interface EgressOptions extends Partial<typeof EGRESS_LIMITS> {
+  guard: AddressGuard;
+  /** What the operator lets a tenant reach. Asked for each request, so that a change holds at once. */
+  grantOf(tenant: string): Promise<Network>;
+}
+
+/** Whose traffic this is. */
+export interface Sender {
+  tenant: string;
+  network: Network;
+  secrets: readonly BoundSecret[];
+}
+
+export interface OutgoingRequest {
+  url: string;
+  method: string;
+  headers: Header[];
+  body?: Uint8Array | undefined;
+  /** Whether another origin sent the request here. */
+  redirected?: boolean;
+}
+
+export interface ResponseHead {
+  status: number;
+  statusText: string;
+  headers: Header[];
+  /** What the sender should know of how its request was treated. */
+  notes: string[];
+}
+
+/** A tunnel would leave the rules behind, and TRACE exists to echo. */
+const REFUSED_METHOD = /^(CONNECT|TRACE|TRACK)$/i;
+const DECODERS: Record<string, () => Transform> = {
+  gzip: createUnzip,
+  'x-gzip': createUnzip,
+  deflate: createUnzip,
+  br: createBrotliDecompress,
+  zstd: createZstdDecompress,
+};
+
+const refusal = (message: string, details?: string): BulkheadError =>
+  new BulkheadError('address_refused', message, { details });
+const listed = (network: Network): string => (typeof network === 'string' ? 'no host' : network.allow.join(', '));
+export const megabytes = (bytes: number): string => `${bytes / 1024 / 1024} MB`;
+
+/** The way out for sandboxes that have no network of their own. It follows no redirect, so each hop is checked anew. */
+export class Egress {
+  readonly #options: Required<EgressOptions>;
+  readonly #underWay = new Map<string, number>();
+
+  constructor(options: EgressOptions) {
+    this.#options = { ...EGRESS_LIMITS, ...options };
+  }
+
+  /** Refuses with `address_refused` and the reason. The caller has to connect to the address that it gets. */
+  async admit({ tenant, network }: Sender, url: URL): ReturnType<AddressGuard['resolve']> {
+    if (network === 'none') throw refusal('This workspace has no network.');
+    if (!allows(network, url)) {
+      throw refusal(`${url.hostname} is not on this workspace's allow list, which has: ${listed(network)}.`);
+    }
+    const grant = await this.#options.grantOf(tenant);
+    if (!allows(grant, url)) {
+      throw refusal(`The operator does not let this tenant reach ${url.hostname}. It may reach: ${listed(grant)}.`);
+    }
+    return this.#options.guard.resolve(url);
+  }
+
+  /** Yields the response's head and then its body, no faster than they are taken. */
+  async *send(
+    sender: Sender,
+    request: OutgoingRequest,
+    stop: AbortSignal,
+  ): AsyncGenerator<ResponseHead | Buffer, void> {
+    const { maxRequestBytes, maxResponseBytes, timeoutMs } = this.#options;
+    const url = URL.parse(request.url);
+    if (!url) throw new BulkheadError('invalid_request', 'The URL is malformed.');
+    if (REFUSED_METHOD.test(request.method)) throw refusal(`The method ${request.method} is not allowed.`);
+    if ((request.body?.length ?? 0) > maxRequestBytes) {
+      throw new BulkheadError('too_large', `A request can carry at most ${megabytes(maxRequestBytes)}.`);
+    }
+
+    using cleanUp = new DisposableStack();
+    cleanUp.defer(this.#takePlace(sender.tenant));
+    const ended = cleanUp.adopt(new AbortController(), (controller) => controller.abort());
+    const late = new DOMException(`A request can take at most ${timeoutMs / 1000} seconds.`, 'TimeoutError');
+    cleanUp.use(setTimeout(() => ended.abort(late), timeoutMs));
+    const signal = AbortSignal.any([stop, ended.signal]);
+    try {
+      const { response, notes } = await this.#ask(sender, { ...request, url }, signal);
+      const { headers, body } = sender.secrets.length > 0 ? decoded(response, request.method) : asSent(response);
+      const masker = echoMasker(sender.secrets);
+      yield {
+        status: response.statusCode!,
+        statusText: masker.whole(response.statusMessage ?? ''),
+        headers: headers.map(([name, value]) => [masker.whole(name), masker.whole(value)]),
+        notes,
+      };
+      let size = 0;
+      for await (const piece of body as AsyncIterable<Buffer>) {
+        if ((size += piece.length) > maxResponseBytes) {
+          throw new BulkheadError('too_large', `A response can have at most ${megabytes(maxResponseBytes)}.`);
+        }
+        yield sender.secrets.length > 0 ? Buffer.from(masker.push(piece.toString('latin1')), 'latin1') : piece;
+      }
+      // Where only the end of the connection ends the body, to cut it looks like its end.
+      signal.throwIfAborted();
+      yield Buffer.from(masker.flush(), 'latin1');
+    } catch (error) {
+      throw signal.aborted ? signal.reason : error;
+    }
+  }
+
+  async #ask(sender: Sender, request: Omit<OutgoingRequest, 'url'> & { url: URL }, signal: AbortSignal) {
+    const { url, method, body } = request;
+    const { lookup } = await this.admit(sender, url);
+    signal.throwIfAborted();
+    // With a Host of its own choice, a sandbox could reach any site that shares a server with an allowed one.
+    const own = request.headers
+      .map(([name, value]): Header => [name.toLowerCase(), value])
+      .filter(([name]) => !FRAMING_HEADER.test(name));
+    const { headers, hasSecret, notes } = substitute(sender.secrets, { ...request, headers: own });
+    const sent: Header[] = [
+      ['host', url.host],
+      // An echo that comes in ranges could not be recognised.
+      ...headers.filter(([name]) => !(hasSecret && name === 'range')),
+    ];
+    if (body || /^(POST|PUT|PATCH)$/i.test(method)) sent.push(['content-length', String(body?.length ?? 0)]);
+    // No connection is kept, so none passes from one tenant to another or outlives the check of its address.
+    const options = { method, headers: sent.flat(), lookup, signal, agent: false };
+    const outgoing = (url.protocol === 'https:' ? httpsRequest : httpRequest)(url, options);
+    outgoing.on('error', () => {}).end(body);
+    const [response] = (await once(outgoing, 'response', { signal })) as [IncomingMessage];
+    return { response, notes };
+  }
+
+  #takePlace(tenant: string): () => void {
+    const { maxPerTenant } = this.#options;
+    const count = (change: number): void => {
+      const now = (this.#underWay.get(tenant) ?? 0) + change;
+      if (now === 0) this.#underWay.delete(tenant);
+      else this.#underWay.set(tenant, now);
+    };
+    if (this.#underWay.get(tenant) === maxPerTenant) {
+      throw new BulkheadError('too_many_commands', `This tenant has ${maxPerTenant} requests under way. Try again.`);
+    }
+    count(1);
+    return () => count(-1);
+  }
+}
+
+function asSent(response: IncomingMessage): { headers: Header[]; body: Readable } {
+  const { rawHeaders } = response;
+  const headers = rawHeaders.flatMap((name, at): Header[] => (at % 2 === 0 ? [[name, rawHeaders[at + 1]!]] : []));
+  return { headers, body: response };
+}
+
+/** A value cannot be seen in a compressed body. */
+function decoded(response: IncomingMessage, method: string): { headers: Header[]; body: Readable } {
+  const { headers, body } = asSent(response);
+  const encoding = response.headers['content-encoding']?.toLowerCase() ?? 'identity';
+  const isEmpty = /^HEAD$/i.test(method) || [204, 304].includes(response.statusCode!);
+  if (encoding === 'identity' || isEmpty || response.headers['content-length'] === '0') return { headers, body };
+  if (!Object.hasOwn(DECODERS, encoding)) {
+    throw refusal('The response has a content encoding that cannot be checked for secrets.');
+  }
+  return {
+    headers: headers.filter(([name]) => !/^content-(encoding|length)$/i.test(name)),
+    body: pipeline(body, DECODERS[encoding]!(), () => {}),
+  };
+}
