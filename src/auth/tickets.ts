@@ -2,7 +2,7 @@ import { hash, randomBytes } from 'node:crypto';
 import { BulkheadError } from '../protocol/errors.ts';
 import { TicketScope, type NewTicket, type Ticket } from '../protocol/sockets.ts';
 import type { Store } from '../store/store.ts';
-import { requireScope, type Caller } from './tokens.ts';
+import { requireScope, type Caller } from './caller.ts';
 
 const TICKET_MS = 30_000;
 const TICKET_PATTERN = /^tkt_[\w-]{43}$/;

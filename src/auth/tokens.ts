@@ -1,9 +1,9 @@
 import { createPrivateKey, createPublicKey, generateKeyPairSync, type KeyObject } from 'node:crypto';
 import { errors, jwtVerify, SignJWT, type JWTPayload } from 'jose';
 import { LRUCache } from 'lru-cache';
-import { BulkheadError } from '../protocol/errors.ts';
 import { SCOPES, type Scope } from '../protocol/scopes.ts';
 import type { Store } from '../store/store.ts';
+import { tokenExpired, unauthorized, type Caller } from './caller.ts';
 import type { Vault } from './vault.ts';
 
 const ALGORITHM = 'EdDSA';
@@ -13,21 +13,6 @@ const FIRST_KEY_ID = '1';
 
 /** An admin manages tenants, and is none of them. */
 export type Grant = { admin: true } | { admin?: false; tenant: string; scopes?: readonly Scope[] };
-
-export interface Caller {
-  /** Undefined for an admin. */
-  tenant: string | undefined;
-  scopes: readonly string[];
-  /** When its token stops working, skew included. */
-  expiresAt: number;
-}
-
-export const unauthorized = (message: string): BulkheadError =>
-  new BulkheadError('unauthorized', message, {
-    details: 'Send "Authorization: Bearer TOKEN". `bulkhead token` makes one.',
-  });
-
-export const tokenExpired = (): BulkheadError => unauthorized('The token has expired.');
 
 export class Tokens {
   readonly #issuer: string;
@@ -95,16 +80,10 @@ export class Tokens {
   }
 }
 
-function toCaller({ admin, tenant, scope, exp }: JWTPayload): Caller {
-  const expiresAt = (exp! + CLOCK_SKEW_SECONDS) * 1000;
-  if (admin === true) return { tenant: undefined, scopes: ['admin'], expiresAt };
+function toCaller({ admin, tenant, scope, jti, iat, exp }: JWTPayload): Caller {
+  const token = { tokenId: jti!, issuedAt: iat! * 1000, expiresAt: (exp! + CLOCK_SKEW_SECONDS) * 1000 };
+  if (admin === true) return { tenant: undefined, scopes: ['admin'], ...token };
   if (typeof tenant !== 'string') throw unauthorized('The token names no tenant.');
   const named = typeof scope === 'string' ? scope.split(' ') : SCOPES;
-  return { tenant, scopes: SCOPES.filter((known) => named.includes(known)), expiresAt };
-}
-
-export function requireScope(caller: Caller, access: Scope | 'admin'): void {
-  if (caller.scopes.includes(access)) return;
-  const needed = access === 'admin' ? 'an admin token' : `a tenant's token with the scope ${access}`;
-  throw new BulkheadError('forbidden', `This needs ${needed}.`);
+  return { tenant, scopes: SCOPES.filter((known) => named.includes(known)), ...token };
 }

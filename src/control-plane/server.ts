@@ -13,6 +13,7 @@ import { socketHandlers } from './handlers/sockets.ts';
 import { tenantHandlers } from './handlers/tenants.ts';
 import { snapshotHandlers, workspaceHandlers } from './handlers/workspaces.ts';
 import { createApp } from './http/app.ts';
+import { authenticator } from './http/authenticate.ts';
 import type { Exchange } from './http/exchange.ts';
 import { listen } from './http/listen.ts';
 import { openServices } from './services.ts';
@@ -56,8 +57,7 @@ export async function startServer(
       ...commandHandlers(services),
     },
     checkReady: () => (draining ? Promise.reject(stopping()) : store.installation.ping()),
-    tokens,
-    tickets: services.tickets,
+    authenticate: authenticator(services),
     open,
     logger,
   });

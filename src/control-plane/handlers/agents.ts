@@ -2,7 +2,7 @@ import { backgroundTool } from '../../agent/tools/background.ts';
 import { defineMcpConnection } from '../../agent/mcp/definition.ts';
 import { fromJsonSchema } from '../../agent/schemas/json-schema.ts';
 import { sandboxTools } from '../../agent/tools/sandbox-tools.ts';
-import { requireScope, type Caller } from '../../auth/tokens.ts';
+import { requireScope, type Caller } from '../../auth/caller.ts';
 import { fitsTool, type AgentDefinition } from '../../protocol/agents.ts';
 import { BulkheadError } from '../../protocol/errors.ts';
 import type { agentRoutes } from '../../protocol/routes/agents.ts';

@@ -1,4 +1,4 @@
-import { requireScope } from '../../auth/tokens.ts';
+import { requireScope } from '../../auth/caller.ts';
 import { formatOffset, parseOffset } from '../../protocol/chunks.ts';
 import type { Receipt } from '../../protocol/deliveries.ts';
 import type { conversationRoutes } from '../../protocol/routes/conversations.ts';

@@ -1,4 +1,4 @@
-import { requireScope } from '../../auth/tokens.ts';
+import { requireScope } from '../../auth/caller.ts';
 import { parseOffset } from '../../protocol/chunks.ts';
 import type { requestRoutes } from '../../protocol/routes/requests.ts';
 import type { runRoutes } from '../../protocol/routes/runs.ts';

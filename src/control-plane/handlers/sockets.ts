@@ -1,5 +1,5 @@
 import type { IncomingHttpHeaders } from 'node:http';
-import type { Caller } from '../../auth/tokens.ts';
+import type { Caller } from '../../auth/caller.ts';
 import { ORIGIN, parseOffset } from '../../protocol/chunks.ts';
 import { BulkheadError, isErrorOf } from '../../protocol/errors.ts';
 import { routes } from '../../protocol/routes/index.ts';

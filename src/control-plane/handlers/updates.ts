@@ -1,5 +1,5 @@
 import type { OutgoingHttpHeaders } from 'node:http';
-import { tokenExpired, type Caller } from '../../auth/tokens.ts';
+import { tokenExpired, type Caller } from '../../auth/caller.ts';
 import type { Checkpoint } from '../../protocol/chunks.ts';
 import { conversationNotFound, type LogReader } from '../../runtime/conversations/log-reader.ts';
 import { Reply, serverEvent } from '../http/exchange.ts';

@@ -1,13 +1,13 @@
 import type { HttpBindings } from '@hono/node-server';
 import { RESPONSE_ALREADY_SENT } from '@hono/node-server/utils/response';
-import { Hono, type Context, type HonoRequest } from 'hono';
-import type { Tickets } from '../../auth/tickets.ts';
-import { requireScope, unauthorized, type Caller, type Tokens } from '../../auth/tokens.ts';
+import { Hono, type Context } from 'hono';
+import { requireScope } from '../../auth/caller.ts';
 import type { Logger } from '../../platform/logger.ts';
 import { BulkheadError } from '../../protocol/errors.ts';
 import { routes, type Operation } from '../../protocol/routes/index.ts';
 import type { Route } from '../../protocol/routes/route.ts';
 import { toPublicError } from '../../store/storage-error.ts';
+import type { Authenticate } from './authenticate.ts';
 import { Exchange, Reply } from './exchange.ts';
 import type { Handlers } from './handler.ts';
 import { readBody, readParams, readQuery } from './input.ts';
@@ -19,8 +19,7 @@ type Work = (exchange: Exchange, context: Context<Bindings>) => Promise<void>;
 
 export interface AppOptions {
   handlers: Handlers;
-  tokens: Tokens;
-  tickets: Tickets;
+  authenticate: Authenticate;
   /** Throws unless this server should be sent requests. */
   checkReady(): Promise<void>;
   /** The requests under way, each with the promise of its end. The app keeps this up to date. */
@@ -29,7 +28,7 @@ export interface AppOptions {
 }
 
 export function createApp(options: AppOptions): Hono<Bindings> {
-  const { tokens, open, logger } = options;
+  const { authenticate, open, logger } = options;
 
   const serve = (work: Work) => async (context: Context<Bindings>) => {
     const exchange = new Exchange(context.env.incoming, context.env.outgoing);
@@ -45,20 +44,11 @@ export function createApp(options: AppOptions): Hono<Bindings> {
     return RESPONSE_ALREADY_SENT;
   };
 
-  function authenticate(route: Route | undefined, req: HonoRequest, authorization = ''): Promise<Caller> {
-    const ticket = route?.status === 101 ? req.query('ticket') : undefined;
-    if (ticket !== undefined) return options.tickets.redeem(ticket, readParams(route!.params!, req));
-    const token = /^Bearer +(\S+)$/i.exec(authorization)?.[1];
-    if (!token) throw unauthorized('This needs a token.');
-    return tokens.verify(token);
-  }
-
   function dispatch(operations: [string, Route][]): Work {
     return async (exchange, { req }) => {
       const { incoming, signal } = exchange;
       const [name, route] = operations.find(([, { method }]) => method === incoming.method) ?? [];
-      const caller =
-        route?.access === 'signed' ? undefined : await authenticate(route, req, incoming.headers.authorization);
+      const caller = route?.access === 'signed' ? undefined : await authenticate(exchange, route, req);
       if (!route) {
         const allow = operations.map(([, { method }]) => method).join(', ');
         return exchange.fail(new BulkheadError('method_not_allowed', `This path takes only ${allow}.`), { allow });
@@ -68,6 +58,8 @@ export function createApp(options: AppOptions): Hono<Bindings> {
       const params = route.params && readParams(route.params, req);
       const query = route.query && readQuery(route.query, req.url);
       const body = await readBody(incoming, route);
+      // The token may have been revoked while the body came in.
+      signal.throwIfAborted();
       const call = {
         caller,
         tenant: caller?.tenant ?? '',

@@ -1,5 +1,6 @@
 import { once } from 'node:events';
 import type { IncomingMessage, OutgoingHttpHeaders, ServerResponse } from 'node:http';
+import type { Caller } from '../../auth/caller.ts';
 import { BulkheadError, ERROR_STATUS } from '../../protocol/errors.ts';
 
 export const HEARTBEAT_MS = 15_000;
@@ -65,6 +66,8 @@ const callerLeft = new BulkheadError('request_closed', 'The caller closed the co
 /** One request and its response. It writes to Node's response directly, which spares each chunk a web stream. */
 export class Exchange {
   readonly incoming: IncomingMessage;
+  /** Set once its token has been accepted. */
+  caller: Caller | undefined;
   readonly #outgoing: ServerResponse;
   readonly #controller = new AbortController();
 
@@ -74,7 +77,7 @@ export class Exchange {
     outgoing.once('close', () => outgoing.writableFinished || this.abort(callerLeft));
   }
 
-  /** Fires when the caller leaves or the server stops. */
+  /** Fires when the caller leaves, its token is revoked or the server stops. */
   get signal(): AbortSignal {
     return this.#controller.signal;
   }

@@ -1,5 +1,5 @@
 import type { IncomingHttpHeaders } from 'node:http';
-import type { Caller } from '../../auth/tokens.ts';
+import type { Caller } from '../../auth/caller.ts';
 import type { Operation, Routes } from '../../protocol/routes/index.ts';
 import type { Parsed, Route } from '../../protocol/routes/route.ts';
 import type { Reply } from './exchange.ts';

@@ -35,7 +35,7 @@ function operation(operationId: string, route: Route): object {
   return {
     operationId,
     summary: route.summary,
-    security: route.access === 'signed' ? [] : [{ token: [route.access] }],
+    security: route.access === 'signed' ? [] : [{ token: route.access === 'any' ? [] : [route.access] }],
     parameters: [...parameters('path', route.params), ...parameters('query', route.query)],
     requestBody: content && { required: true, content },
     responses: {

@@ -1,4 +1,4 @@
-import { requireScope, tokenExpired, type Caller } from '../../auth/tokens.ts';
+import { requireScope, tokenExpired, type Caller } from '../../auth/caller.ts';
 import { validate } from '../../protocol/common.ts';
 import type { BulkheadError } from '../../protocol/errors.ts';
 import { DEFAULT_MAX_BODY_BYTES, type Parsed, type Route, type TokenRoute } from '../../protocol/routes/route.ts';

@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 import type { IncomingMessage } from 'node:http';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { tokenExpired, type Caller } from '../../auth/tokens.ts';
+import { tokenExpired, type Caller } from '../../auth/caller.ts';
 import { BulkheadError } from '../../protocol/errors.ts';
 import { wantsWebSocket } from '../http/upgrade.ts';
 import { answerFrame, maxFrameBytes, type FrameContext } from './frames.ts';

@@ -10,10 +10,10 @@ export interface Route {
   path: string;
   summary: string;
   /**
-   * An admin token, or the scope that a tenant's token needs. A `signed` route takes no token: its handler checks the
-   * proof that the request itself carries, such as a signature of its raw body, and throws `bad_signature`.
+   * An admin token, `any` token, or the scope that a tenant's token needs. A `signed` route takes no token: its handler
+   * checks the proof that the request itself carries, such as a signature of its raw body, and throws `bad_signature`.
    */
-  access: 'admin' | 'signed' | Scope;
+  access: 'admin' | 'any' | 'signed' | Scope;
   params?: z.ZodObject;
   query?: z.ZodObject;
   body?: z.ZodType;
@@ -28,7 +28,7 @@ export interface Route {
   replyTypes?: readonly string[];
 }
 
-export type TokenRoute = Route & { access: 'admin' | Scope };
+export type TokenRoute = Route & { access: 'admin' | 'any' | Scope };
 
 export type Parsed<Schema> = Schema extends z.ZodType ? z.output<Schema> : undefined;
 

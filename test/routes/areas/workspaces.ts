@@ -1,0 +1,25 @@
+import type { Area } from '../area.ts';
+
+export default {
+  async populate(tenant, owner) {
+    const { id: workspace } = await tenant.call('createWorkspace', { body: { owner, labels: { private: 'yes' } } });
+    const params = { workspace };
+    await tenant.call('writeFile', { params: { workspace, path: 'private.txt' }, body: 'private' });
+    const snapshot = (await tenant.call('createSnapshot', { params, body: {} })).id;
+    const command = (await tenant.call('startCommand', { params, body: { command: 'echo private' } })).id;
+    await tenant.call('getCommand', { params: { workspace, command }, query: { waitMs: 30_000 } });
+    return { workspace, path: 'private.txt', snapshot, command };
+  },
+  inputs: {
+    exec: () => ({ body: { command: 'rm private.txt' } }),
+    startCommand: () => ({ body: { command: 'rm private.txt' } }),
+    restoreWorkspace: ({ snapshot }) => ({ body: { snapshot } }),
+  },
+  smuggle: ({ snapshot }) => [
+    ['createWorkspace', { body: { snapshot } }],
+    ['restoreWorkspace', { body: { snapshot } }],
+    ['diffWorkspace', { query: { since: snapshot! } }],
+  ],
+  // An archive holds the time at which it was made.
+  unsteady: ['readArchive'],
+} satisfies Area;
