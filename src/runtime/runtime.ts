@@ -6,6 +6,7 @@ import { Feed } from './conversations/feed.ts';
 import { Journals } from './conversations/journals.ts';
 import type { Dispatch } from './conversations/run-host.ts';
 import { Runner } from './conversations/runner.ts';
+import { Outbox } from './outbox/outbox.ts';
 import { announce } from './presence.ts';
 import { Runs } from './runs.ts';
 import { createWorkspaceServices, type WorkspaceServicesOptions } from './workspaces/index.ts';
@@ -29,10 +30,13 @@ export async function openRuntime(options: RuntimeOptions) {
   const dispatch: Dispatch = (key, message, conditions) => conversations.dispatch(key, message, conditions);
   const runner = new Runner({ id: presence.id, store, agents, services, journals: new Journals(), dispatch, logger });
   const conversations = new Conversations({ ...options, services, runner, feed });
+  const outbox = new Outbox({ store, runner: presence.id, logger });
+  const drain = async (giveUp: AbortSignal) => void (await Promise.all([runner.drain(giveUp), outbox.drain(giveUp)]));
 
   const chores: Chore[] = [
     { name: 'look for work', everyMs: 1000, pass: () => runner.reconcile() },
     ...services.chores,
+    ...outbox.chores,
   ];
   if (store.shared) chores.push({ name: 'follow other servers', everyMs: FEED_POLL_MS, pass: () => feed.poll() });
   let repeating: ReturnType<typeof repeat>[] = [];
@@ -40,17 +44,18 @@ export async function openRuntime(options: RuntimeOptions) {
   return {
     ...services,
     conversations,
+    outbox,
     runs: new Runs(store, conversations),
 
     resume(): void {
       repeating = chores.map((chore) => repeat(chore, logger));
     },
 
-    /** Lets running submissions finish until `giveUp`, and leaves the rest to the next server. */
-    drain: (giveUp: AbortSignal): Promise<void> => runner.drain(giveUp),
+    /** Lets running submissions and jobs finish until `giveUp`, and leaves the rest to the next server. */
+    drain,
 
     async close(): Promise<void> {
-      await runner.drain(AbortSignal.abort());
+      await drain(AbortSignal.abort());
       await Promise.all(repeating.map((chore) => chore.stop()));
       services.stop();
       await tasks.idle();

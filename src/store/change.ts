@@ -1,6 +1,7 @@
 import { sql } from 'kysely';
 import type { ChunkBody, ExtraChunkBody } from '../protocol/chunks.ts';
 import { toBlobRows } from './blobs.ts';
+import type { NewJob } from './jobs.ts';
 import { requestQueries } from './requests.ts';
 import type { ConversationKey, ConversationRow, ConversationTables, Db, Schema, SubmissionRow } from './schema.ts';
 import { workspaceQueries, type TreeMove } from './workspaces.ts';
@@ -15,6 +16,8 @@ export class Change {
   /** Undefined until the conversation exists. Set it to create one. */
   conversation: ConversationRow | undefined;
   readonly added: { [Table in AddedTable]?: Schema[Table][] } = {};
+  /** For the outbox, in the same commit. */
+  readonly jobs: NewJob[] = [];
   readonly #trx: Db;
 
   constructor(key: ConversationKey, conversation: ConversationRow | undefined, trx: Db) {

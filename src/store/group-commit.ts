@@ -7,6 +7,7 @@ import { insertBlobs } from './blobs.ts';
 import { Change } from './change.ts';
 import { findConversations } from './conversations.ts';
 import type { Database } from './dialects.ts';
+import { insertJobs } from './jobs.ts';
 import { CONVERSATION_TABLES, type ConversationKey, type ConversationRow, type Db, type Schema } from './schema.ts';
 import { toPublicError } from './storage-error.ts';
 
@@ -155,6 +156,8 @@ async function save(trx: Db, changes: Change[]): Promise<void> {
         .execute();
     }
   }
+  const jobs = changes.flatMap(({ key, jobs }) => jobs.map((job) => ({ ...job, tenant: key.tenant })));
+  if (jobs.length > 0) await insertJobs(trx, jobs);
   await insertBlobs(
     trx,
     changes.flatMap((change) => change.added.blobs ?? []),

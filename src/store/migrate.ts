@@ -4,10 +4,11 @@ import type { Database } from './dialects.ts';
 import { initial } from './migrations/001-initial.ts';
 import { owners } from './migrations/002-owners.ts';
 import { boundSecrets } from './migrations/003-bound-secrets.ts';
+import { outbox } from './migrations/004-outbox.ts';
 import type { Db } from './schema.ts';
 
 /** Version n is `MIGRATIONS[n - 1]`. One that has been released never changes. */
-const MIGRATIONS = [initial, owners, boundSecrets];
+const MIGRATIONS = [initial, owners, boundSecrets, outbox];
 
 export const SCHEMA_VERSION = MIGRATIONS.length;
 

@@ -1,6 +1,9 @@
 import type { Kysely } from 'kysely';
 import type { CommandState } from '../protocol/commands.ts';
 import type { WorkspaceState } from '../protocol/workspaces.ts';
+import type { InstallationRow } from './github-installations.ts';
+import type { JobRow } from './jobs.ts';
+import type { ReviewRow } from './reviews.ts';
 
 // Times are ms since 1970. JSON is stored as text, where NUL is escaped: Postgres refuses the character itself.
 
@@ -201,6 +204,9 @@ export interface Schema extends ConversationTables {
   disowned: { tenant: string; workspace: string; since: number };
   snapshots: SnapshotRow;
   execs: ExecRow;
+  jobs: JobRow;
+  reviews: ReviewRow;
+  github_installations: InstallationRow;
   commands: CommandRow;
   command_output: OutputRow;
   blobs: { tenant: string; hash: string; data: Uint8Array };

@@ -4,10 +4,13 @@ import { commandQueries, execQueries } from './commands.ts';
 import { conversationQueries, findConversations } from './conversations.ts';
 import type { Database } from './dialects.ts';
 import { garbageQueries } from './garbage.ts';
+import { findInstallation, githubInstallationQueries } from './github-installations.ts';
 import { GroupCommit } from './group-commit.ts';
 import { installationQueries } from './installation.ts';
+import { jobQueries, outboxQueries } from './jobs.ts';
 import { migrate } from './migrate.ts';
 import { requestQueries } from './requests.ts';
+import { reviewQueries } from './reviews.ts';
 import { runnerQueries } from './runners.ts';
 import type { ConversationKey } from './schema.ts';
 import { secretQueries } from './secrets.ts';
@@ -46,6 +49,8 @@ export function storeOn(database: Database) {
     tickets: ticketQueries(db),
     runners: runnerQueries(database),
     upkeep: upkeepQueries(database),
+    outbox: outboxQueries(database),
+    findGitHubInstallation: (id: number) => findInstallation(db, id),
     findConversations: (keys: readonly ConversationKey[]) => findConversations(db, keys),
 
     forTenant: (tenant: string) => ({
@@ -58,6 +63,9 @@ export function storeOn(database: Database) {
       snapshots: snapshotQueries(db, tenant),
       commands: commandQueries(db, tenant),
       execs: execQueries(db, tenant),
+      jobs: jobQueries(db, tenant),
+      reviews: reviewQueries(db, tenant),
+      githubInstallations: githubInstallationQueries(db, tenant),
       garbage: garbageQueries(db, tenant, cache),
       blobs: blobQueries(db, tenant, cache),
     }),

@@ -1,0 +1,183 @@
+import { AsyncLocalStorage } from 'node:async_hooks';
+import { addAbortListener } from 'node:events';
+import { setImmediate as nextTurn } from 'node:timers/promises';
+import type { Logger } from '../../platform/logger.ts';
+import type { Chore } from '../../platform/repeat.ts';
+import type { JobChange, JobKey, JobRow, JobState, NewJob } from '../../store/jobs.ts';
+import { toPublicError } from '../../store/storage-error.ts';
+import type { Store } from '../../store/store.ts';
+import { leaseLost } from '../conversations/leases.ts';
+import { afterFailure, attemptsOf, interrupted, jobCancelled, KIND_DEFAULTS, withAttempt } from './job.ts';
+import type { JobKind, Kind } from './job.ts';
+
+/** How long a job that has ended is kept, and so for how long its key is refused. */
+export const KEEP_MS = 7 * 24 * 3_600_000;
+
+const EVERY_TENANT = '*';
+
+interface Running {
+  row: JobRow;
+  controller: AbortController;
+  done: Promise<void>;
+}
+
+const nameOf = ({ tenant, kind, key }: JobKey): string => `${tenant}/${kind}/${key}`;
+const ended = (state: JobState): JobChange => ({ state, ended_at: Date.now() });
+
+/**
+ * Durable jobs. Each tenant has places of its own for each kind, and a job that waits takes none, so neither a busy
+ * tenant nor a dead endpoint delays another.
+ *
+ * @example
+ * outbox.define<{ text: string }>('greet', { run: ({ payload, signal }) => post(payload.text, signal) });
+ * await outbox.add(tenant, { kind: 'greet', key: eventId, lane: threadId, payload: { text: 'Hello' } });
+ */
+export class Outbox {
+  readonly #store: Store;
+  readonly #runner: string;
+  readonly #logger: Logger;
+  readonly #kinds = new Map<string, Kind>();
+  readonly #running = new Map<string, Running>();
+  /** A job must not run in the async context of whoever happened to wake the outbox. */
+  readonly #detached = AsyncLocalStorage.snapshot();
+  /** Whose jobs the next pass looks at. */
+  #wanted = new Set<string>();
+  #passes: Promise<void> = Promise.resolve();
+  #next: Promise<void> | undefined;
+  #draining = false;
+
+  readonly chores: Chore[] = [
+    { name: 'look for jobs', everyMs: 1000, pass: () => this.#passSoon(EVERY_TENANT) },
+    { name: 'prune old jobs', everyMs: 3_600_000, firstAfterMs: 60_000, pass: (signal) => this.prune(signal) },
+  ];
+
+  constructor({ store, runner, logger }: { store: Store; runner: string; logger: Logger }) {
+    this.#store = store;
+    this.#runner = runner;
+    this.#logger = logger;
+    store.commits.on('commit', ({ key, jobs }) => jobs.length > 0 && this.wake(key.tenant));
+  }
+
+  /** A server leaves the kinds that it does not know to the others. */
+  define<Payload>(name: string, kind: JobKind<Payload>): void {
+    this.#kinds.set(name, { ...KIND_DEFAULTS, ...(kind as JobKind<unknown>) });
+  }
+
+  /** Resolves once the job is on disk. False if its key was taken. */
+  async add(tenant: string, job: NewJob): Promise<boolean> {
+    const added = await this.#store.forTenant(tenant).jobs.add(job);
+    if (added) this.wake(tenant);
+    return added;
+  }
+
+  /** False if it has ended. On another server, it stops within about a second. */
+  async cancel({ tenant, kind, key }: JobKey): Promise<boolean> {
+    const wasPending = await this.#store.forTenant(tenant).jobs.cancel(kind, key);
+    if (wasPending) this.wake(tenant);
+    return wasPending;
+  }
+
+  /** For a job that was added or cancelled in a transaction of its own. Without this, it is seen a second later. */
+  wake(tenant: string): void {
+    // The chore meets the same failure, and logs it.
+    this.#passSoon(tenant).catch(() => {});
+  }
+
+  async prune(signal: AbortSignal): Promise<void> {
+    while (!signal.aborted && (await this.#store.outbox.prune(Date.now() - KEEP_MS))) await nextTurn();
+  }
+
+  /** Takes no more jobs, waits for those that are running, and on `giveUp` hands the rest over. */
+  async drain(giveUp: AbortSignal): Promise<void> {
+    this.#draining = true;
+    await this.#passes;
+    await this.#handOver([...this.#running.values()], giveUp);
+  }
+
+  /** Resolves once this server runs none of the tenant's jobs. They stay pending. */
+  async stopTenant(tenant: string): Promise<void> {
+    await this.#passes;
+    const own = this.#running.values().filter(({ row }) => row.tenant === tenant);
+    await this.#handOver([...own], AbortSignal.abort());
+  }
+
+  async #handOver(running: Running[], when: AbortSignal): Promise<void> {
+    using _listener = addAbortListener(when, () => running.forEach(({ controller }) => controller.abort(leaseLost())));
+    await Promise.all(running.map(({ done }) => done));
+  }
+
+  /** One pass at a time, and one more for any number of calls that come during it. */
+  #passSoon(tenant: string): Promise<void> {
+    this.#wanted.add(tenant);
+    if (this.#next) return this.#next;
+    const next = this.#detached(async () => {
+      await this.#passes;
+      await nextTurn();
+      const wanted = this.#wanted;
+      [this.#next, this.#wanted] = [undefined, new Set()];
+      if (!this.#draining) await this.#pass(wanted.has(EVERY_TENANT) ? undefined : [...wanted]);
+    });
+    this.#passes = next.catch(() => {});
+    return (this.#next = next);
+  }
+
+  async #pass(tenants: string[] | undefined): Promise<void> {
+    const { outbox } = this.#store;
+    if (this.#running.size > 0) await this.#stopUnwanted();
+    for (const queue of await outbox.queuesWithWork(tenants)) {
+      const kind = this.#kinds.get(queue.kind);
+      if (!kind) continue;
+      const isOwn = ({ row }: Running) => row.tenant === queue.tenant && row.kind === queue.kind;
+      const room = kind.atOnce - this.#running.values().filter(isOwn).toArray().length;
+      if (room <= 0) continue;
+      const ready = await outbox.ready(queue, this.#runner, kind.atOnce);
+      for (const row of ready.filter((one) => !this.#running.has(nameOf(one))).slice(0, room))
+        await this.#start(row, kind);
+    }
+  }
+
+  async #stopUnwanted(): Promise<void> {
+    const held = new Map((await this.#store.outbox.held(this.#runner)).map((row) => [nameOf(row), row]));
+    for (const [name, { row, controller }] of this.#running) {
+      if (held.get(name)?.epoch !== row.epoch) controller.abort(leaseLost());
+      else if (held.get(name)!.cancel_wanted) controller.abort(jobCancelled);
+    }
+  }
+
+  async #start(seen: JobRow, kind: Kind): Promise<void> {
+    // A job that takes its server down must not do so for ever.
+    const crash = seen.runner !== null && { failures: seen.failures + 1, attempts: withAttempt(seen, interrupted) };
+    const row = await this.#store.outbox.update(seen, { runner: this.#runner, ...crash });
+    if (!row) return;
+    const controller = new AbortController();
+    const done = this.#attempt(row, kind, controller.signal)
+      .then((change) => this.#store.outbox.update(row, { ...change, runner: null }))
+      .then(
+        () => this.wake(row.tenant),
+        (err: unknown) => this.#logger.error({ err, job: nameOf(row) }, 'Could not record a job; it will run again'),
+      )
+      .finally(() => this.#running.delete(nameOf(row)));
+    this.#running.set(nameOf(row), { row, controller, done });
+  }
+
+  async #attempt(row: JobRow, kind: Kind, signal: AbortSignal): Promise<JobChange> {
+    if (row.cancel_wanted) return ended('cancelled');
+    const job = {
+      tenant: row.tenant,
+      kind: row.kind,
+      key: row.key,
+      payload: JSON.parse(row.payload) as unknown,
+      signal,
+    };
+    const givingUp = row.failures >= kind.maxFailures;
+    try {
+      await (givingUp ? kind.onFailure?.(job, attemptsOf(row).at(-1)!.error!) : kind.run(job));
+      return givingUp ? ended('failed') : { ...ended('done'), attempts: withAttempt(row) };
+    } catch (thrown) {
+      if (signal.aborted) return signal.reason === jobCancelled ? ended('cancelled') : {};
+      const error = toPublicError(thrown);
+      this.#logger.warn({ err: error.cause, job: nameOf(row) }, `A job failed: ${error.message}`);
+      return givingUp ? { due_at: Date.now() + kind.maxPauseMs } : afterFailure(row, kind, error);
+    }
+  }
+}

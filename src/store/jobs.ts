@@ -1,0 +1,146 @@
+import { sql } from 'kysely';
+import type { Database } from './dialects.ts';
+import { liveRunners } from './runners.ts';
+import type { Db } from './schema.ts';
+
+const PRUNED_AT_ONCE = 1000;
+
+export type JobState = 'pending' | 'done' | 'failed' | 'cancelled';
+
+export interface JobKey {
+  tenant: string;
+  kind: string;
+  key: string;
+}
+
+export interface JobRow extends JobKey {
+  /** The pending jobs of one lane run one at a time, in the order of `seq`. */
+  lane: string | null;
+  seq: number;
+  payload: string;
+  state: JobState;
+  due_at: number;
+  /** Who is running it. That holds as long as the runner's row is fresh. */
+  runner: string | null;
+  /** Grows with every claim and release. A write under an older one is refused. */
+  epoch: number;
+  cancel_wanted: 0 | 1;
+  failures: number;
+  /** A JSON array of the latest attempts. */
+  attempts: string;
+  created_at: number;
+  ended_at: number | null;
+}
+
+export interface NewJob {
+  kind: string;
+  /** Of all jobs of this kind and key, only the first is added. */
+  key: string;
+  /** Anything that JSON can hold. It is stored in plain, so it holds no secret. */
+  payload: unknown;
+  lane?: string | undefined;
+  notBefore?: number;
+}
+
+export type JobChange = Partial<Pick<JobRow, 'state' | 'due_at' | 'runner' | 'failures' | 'attempts' | 'ended_at'>>;
+
+const named = ({ tenant, kind, key }: JobKey) => sql<boolean>`tenant = ${tenant} and kind = ${kind} and key = ${key}`;
+
+/** Resolves with how many were new. */
+export async function insertJobs(db: Db, jobs: readonly (NewJob & { tenant: string })[]): Promise<number> {
+  if (jobs.length === 0) return 0;
+  const now = Date.now();
+  const rows = jobs.map(({ tenant, kind, key, payload, lane = null, notBefore = now }, index) => ({
+    tenant,
+    kind,
+    key,
+    lane,
+    // From the lane itself, since the clocks of two servers differ.
+    seq: sql<number>`${index} + (
+      select coalesce(max(seq), 0) + 1 from jobs where tenant = ${tenant} and lane = ${lane} and ended_at is null)`,
+    payload: JSON.stringify(payload ?? null),
+    state: 'pending' as const,
+    due_at: notBefore,
+    epoch: 0,
+    cancel_wanted: 0 as const,
+    failures: 0,
+    attempts: '[]',
+    created_at: now,
+  }));
+  const query = db.insertInto('jobs').values(rows);
+  return Number(
+    (await query.onConflict((conflict) => conflict.doNothing()).executeTakeFirst()).numInsertedOrUpdatedRows,
+  );
+}
+
+export function jobQueries(db: Db, tenant: string) {
+  return {
+    /** False if it was there already. */
+    add: async (job: NewJob): Promise<boolean> => (await insertJobs(db, [{ ...job, tenant }])) > 0,
+
+    get(kind: string, key: string): Promise<JobRow | undefined> {
+      return db.selectFrom('jobs').selectAll().where(named({ tenant, kind, key })).executeTakeFirst();
+    },
+
+    /** Makes it due, so that a runner ends it. One that is running keeps its lane until it has stopped. */
+    async cancel(kind: string, key: string): Promise<boolean> {
+      const query = db.updateTable('jobs').set({ cancel_wanted: 1, due_at: 0 }).where(named({ tenant, kind, key }));
+      return (await query.where('ended_at', 'is', null).executeTakeFirst()).numUpdatedRows > 0;
+    },
+  };
+}
+
+/** What the outbox asks across all tenants. */
+export function outboxQueries(database: Database) {
+  const { db } = database;
+  const due = () => db.selectFrom('jobs').where('ended_at', 'is', null).where('due_at', '<=', Date.now());
+
+  return {
+    /** Reads an index of pending jobs only, which is empty on an idle server. */
+    queuesWithWork(tenants?: readonly string[]): Promise<Omit<JobKey, 'key'>[]> {
+      const query = due().select(['tenant', 'kind']).distinct();
+      return (tenants ? query.where('tenant', 'in', tenants) : query).execute();
+    },
+
+    /** Due jobs that are first in their lane, and that no other live runner has. */
+    ready({ tenant, kind }: Omit<JobKey, 'key'>, self: string, limit: number): Promise<JobRow[]> {
+      const inLane = sql`select 1 from jobs other where other.tenant = jobs.tenant and other.lane = jobs.lane`;
+      // Two servers that add to a lane at once can use the same number, and the later row may sort first.
+      const isNext = sql<boolean>`not exists (${inLane} and other.runner is not null) and not exists (
+        ${inLane} and other.ended_at is null and (other.seq, other.kind, other.key) < (jobs.seq, jobs.kind, jobs.key))`;
+      const others = liveRunners(database).where('id', '!=', self);
+      return due()
+        .selectAll()
+        .where('tenant', '=', tenant)
+        .where('kind', '=', kind)
+        .where(sql<boolean>`case when runner is null then ${isNext} else runner not in ${others} end`)
+        .orderBy('due_at')
+        .limit(limit)
+        .execute();
+    },
+
+    held(runner: string): Promise<Pick<JobRow, keyof JobKey | 'epoch' | 'cancel_wanted'>[]> {
+      const query = db.selectFrom('jobs').select(['tenant', 'kind', 'key', 'epoch', 'cancel_wanted']);
+      return query.where('runner', '=', runner).execute();
+    },
+
+    /** Compare-and-swap on the epoch. A unique index refuses a second runner in one lane. */
+    update(seen: JobRow, { due_at = seen.due_at, ...change }: JobChange): Promise<JobRow | undefined> {
+      const unlessCancelled = sql<number>`case when cancel_wanted = 1 then due_at else ${due_at} end`;
+      return db
+        .updateTable('jobs')
+        .set({ ...change, due_at: unlessCancelled, epoch: seen.epoch + 1 })
+        .where(named(seen))
+        .where('epoch', '=', seen.epoch)
+        .returningAll()
+        .executeTakeFirst();
+    },
+
+    /** Deletes some of the jobs that ended before then, and says whether there may be more. */
+    async prune(before: number): Promise<boolean> {
+      const old = sql`select tenant, kind, key from jobs where ended_at < ${before} limit ${PRUNED_AT_ONCE}`;
+      const { numAffectedRows } = await sql`delete from jobs where (tenant, kind, key) in (${old})`.execute(db);
+      return Number(numAffectedRows) === PRUNED_AT_ONCE;
+    },
+  };
+}
