@@ -3,13 +3,14 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { Api, AssistantMessage, ProviderStreams, SimpleStreamOptions } from '@earendil-works/pi-ai';
 import { normalizeContext } from '@earendil-works/pi-ai/utils/transcript';
 import type { AssistantEntry } from '../history.ts';
+import { loadApi } from './apis.ts';
 import { diagnose, overflow, retryDelay } from './failures.ts';
 import { relay, separateRepeatedIds, toEntry } from './from-provider.ts';
 import type { ModelEvent, ModelRequest } from './model.ts';
 import { baseUrlFor, COMPATIBLE, type ModelSpec } from './providers.ts';
 import type { Endpoint } from './settings.ts';
 import { toMessages } from './to-provider.ts';
-import { createTransport, type Exchange, type TransportOptions } from './transport.ts';
+import { createTransport, type TransportOptions } from './transport.ts';
 
 const MAX_OUTPUT_TOKENS = 64_000;
 
@@ -70,22 +71,14 @@ function overflowedQuietly({ usage, stopReason }: AssistantMessage, { spec, endp
 
 export function createRemoteModels(options: TransportOptions): RemoteModels {
   const openExchange = createTransport(options);
-  const apis = new Map<Api, Promise<ProviderStreams>>();
-
-  function load(api: Api): Promise<ProviderStreams> {
-    const streams = apis.get(api) ?? import(`@earendil-works/pi-ai/api/${api}`);
-    apis.set(api, streams);
-    return streams;
-  }
-
   return {
-    load,
+    load: loadApi,
     async call(target, request, onEvent) {
       const { signal } = request;
-      const streams = await load(target.spec.api);
+      const streams = await loadApi(target.spec.api);
       for (let attempt = 1; ; attempt++) {
         signal.throwIfAborted();
-        const exchange: Exchange = openExchange(target.endpoint.guarded);
+        const exchange = openExchange(target.endpoint.guarded);
         const close = (): void => exchange.close();
         signal.addEventListener('abort', close);
         let message: AssistantMessage;

@@ -12,101 +12,121 @@ export interface TransportOptions {
   proxyEnv: { HTTPS_PROXY: string | undefined; NO_PROXY: string | undefined };
 }
 
-/** One request and its response. It records what happened, which the SDKs would reduce to a line of text. */
-export interface Exchange {
-  /** Does only what the SDKs need: a text body out, a stream back, and no redirects. */
-  fetch: typeof fetch;
-  response?: IncomingMessage;
-  /** Why the connection broke, or was never made. */
-  failure?: Error;
-  close(): void;
+interface Route {
+  /** By protocol. */
+  agents: Record<string, HttpAgent>;
+  guard: AddressGuard | undefined;
+  idleTimeoutMs: number;
 }
 
 export class SilenceError extends Error {}
 
-function createAgents(proxyEnv?: TransportOptions['proxyEnv']): Record<string, HttpAgent> {
+/** One request and its response. It records what happened, which the SDKs would reduce to a line of text. */
+export class Exchange {
+  response: IncomingMessage | undefined;
+  /** Why the connection broke, or was never made. */
+  failure: Error | undefined;
+  readonly #route: Route;
+  readonly #idle: NodeJS.Timeout;
+  readonly #unread: Buffer[] = [];
+  #outgoing: ClientRequest | undefined;
+  #received = 0;
+  #ended = false;
+  #closed = false;
+  #wake = (): void => {};
+
+  constructor(route: Route) {
+    const ms = route.idleTimeoutMs;
+    this.#route = route;
+    this.#idle = setTimeout(() => this.#fail(new SilenceError(`nothing arrived for ${ms} ms`)), ms);
+  }
+
+  /** Resolves with the status. Follows no redirect. */
+  async post(url: URL, headers: Record<string, string>, body: string): Promise<number> {
+    const { agents, guard } = this.#route;
+    try {
+      const lookup = guard && (await guard.resolve(url)).lookup;
+      this.#throwIfClosed();
+      const options = { method: 'POST', headers, agent: agents[url.protocol], lookup };
+      this.#outgoing = request(url, options, (response) => this.#receive(response));
+      this.#outgoing.on('error', (error) => this.#fail(error)).end(body);
+    } catch (error) {
+      this.#fail(error as Error);
+    }
+    while (!this.response) await this.#change();
+    return this.response.statusCode!;
+  }
+
+  /** The next piece of the response's body, or undefined at its end. */
+  async read(): Promise<Buffer | undefined> {
+    while (this.#unread.length === 0 && !this.#ended) await this.#change();
+    return this.#unread.shift();
+  }
+
+  /** Does only what the SDKs need: a text body out, and a stream back. */
+  readonly fetch = Object.assign(
+    async (url: unknown, init: RequestInit = {}): Promise<Response> => {
+      const headers = Object.fromEntries(new Headers(init.headers));
+      const status = await this.post(new URL(url as string | URL), headers, init.body as string);
+      const body = new ReadableStream({
+        pull: (controller) => this.read().then((piece) => (piece ? controller.enqueue(piece) : controller.close())),
+      });
+      return new Response(body, { status, headers: { 'content-type': this.response!.headers['content-type'] ?? '' } });
+    },
+    { exchange: this as Exchange },
+  );
+
+  close(): void {
+    if (this.#closed) return;
+    this.#closed = true;
+    clearTimeout(this.#idle);
+    if (!this.response?.complete) this.#outgoing?.destroy();
+    this.#wake();
+  }
+
+  #receive(response: IncomingMessage): void {
+    this.response = response;
+    response.on('error', (error) => this.#fail(error));
+    response.on('end', () => {
+      this.#ended = !this.#closed;
+      this.#wake();
+    });
+    response.on('data', (piece: Buffer) => {
+      if ((this.#received += piece.length) > MAX_RESPONSE_BYTES) {
+        this.#fail(new BulkheadError('model_error', `The model's response is over ${MAX_RESPONSE_BYTES >> 20} MB.`));
+      }
+      if (this.#closed) return;
+      this.#idle.refresh();
+      this.#unread.push(piece);
+      this.#wake();
+    });
+    this.#wake();
+  }
+
+  #change(): Promise<void> {
+    this.#throwIfClosed();
+    return new Promise((resolve) => (this.#wake = resolve));
+  }
+
+  #throwIfClosed(): void {
+    if (this.#closed) throw this.failure ?? new Error('The exchange is closed');
+  }
+
+  #fail(error: Error): void {
+    if (this.#closed) return;
+    this.failure = error;
+    this.close();
+  }
+}
+
+function createAgents(proxyEnv?: TransportOptions['proxyEnv']): Route['agents'] {
   const options = { keepAlive: true, timeout: 30_000 };
   return { 'http:': new HttpAgent(options), 'https:': new HttpsAgent({ ...options, proxyEnv }) };
 }
 
 export function createTransport({ guard, idleTimeoutMs, proxyEnv }: TransportOptions): (guarded: boolean) => Exchange {
   // Apart, so that a tenant's URL gets neither the proxy nor a connection that the guard has not seen.
-  const operatorAgents = createAgents(proxyEnv);
-  const tenantAgents = createAgents();
-
-  return (guarded) => {
-    let outgoing: ClientRequest | undefined;
-    let reject: (error: unknown) => void = () => {};
-    let closed = false;
-    const idle = setTimeout(() => fail(new SilenceError(`nothing arrived for ${idleTimeoutMs} ms`)), idleTimeoutMs);
-
-    function fail(error: Error): void {
-      if (closed) return;
-      exchange.failure = error;
-      exchange.close();
-    }
-
-    function streamOf(response: IncomingMessage): ReadableStream<Uint8Array> {
-      let received = 0;
-      let open = true;
-      return new ReadableStream({
-        start(controller) {
-          reject = (error) => controller.error(error);
-          response.on('error', fail);
-          response.on('end', () => open && !closed && controller.close());
-          response.on('data', (chunk: Buffer) => {
-            received += chunk.length;
-            if (received > MAX_RESPONSE_BYTES) {
-              fail(new BulkheadError('model_error', `The model's response is over ${MAX_RESPONSE_BYTES >> 20} MB.`));
-            }
-            if (!open || closed) return;
-            idle.refresh();
-            controller.enqueue(chunk);
-          });
-        },
-        cancel() {
-          open = false;
-        },
-      });
-    }
-
-    async function send(url: URL, init: RequestInit): Promise<Response | undefined> {
-      const lookup = guarded ? (await guard.resolve(url)).lookup : undefined;
-      if (closed) return undefined;
-      const response = await new Promise<IncomingMessage>((resolve) => {
-        const agent = (guarded ? tenantAgents : operatorAgents)[url.protocol];
-        const headers = Object.fromEntries(init.headers instanceof Headers ? init.headers : new Headers(init.headers));
-        outgoing = request(url, { method: init.method, headers, agent, lookup }, resolve);
-        outgoing.on('error', fail).end(init.body);
-      });
-      exchange.response = response;
-      return new Response(streamOf(response), {
-        status: response.statusCode,
-        headers: { 'content-type': response.headers['content-type'] ?? '' },
-      });
-    }
-
-    const exchange: Exchange = {
-      fetch: (url, init = {}) =>
-        new Promise((resolve, rejectFetch) => {
-          if (closed) throw new Error('The exchange is closed');
-          reject = rejectFetch;
-          send(new URL(url as string | URL), init).then(
-            (response) => response && resolve(response),
-            (error: Error) => {
-              rejectFetch(error);
-              fail(error);
-            },
-          );
-        }),
-      close() {
-        if (closed) return;
-        closed = true;
-        clearTimeout(idle);
-        if (!exchange.response?.complete) outgoing?.destroy();
-        if (!exchange.response?.readableEnded) reject(exchange.failure ?? new Error('The exchange is closed'));
-      },
-    };
-    return exchange;
-  };
+  const operators: Route = { agents: createAgents(proxyEnv), guard: undefined, idleTimeoutMs };
+  const tenants: Route = { agents: createAgents(), guard, idleTimeoutMs };
+  return (guarded) => new Exchange(guarded ? tenants : operators);
 }

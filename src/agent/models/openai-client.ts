@@ -1,0 +1,90 @@
+// The little of the `openai` package that pi-ai calls, straight on our transport. The package builds a whole client and
+// several web streams for each call, which costs more than the rest of a turn.
+import { StringDecoder } from 'node:string_decoder';
+import { createParser, type EventSourceMessage } from 'eventsource-parser';
+import type { Exchange } from './transport.ts';
+
+interface ClientOptions {
+  apiKey: string;
+  baseURL: string;
+  /** Null takes a header out. */
+  defaultHeaders: Record<string, string | null>;
+  fetch: Exchange['fetch'];
+}
+
+/** pi-ai reads the provider's words from `error`. */
+const refusal = (message: string, error?: unknown, status?: number): Error =>
+  Object.assign(new Error(message), { error, status });
+
+function wordsOf(error: unknown): string {
+  const message = (error as { message?: unknown } | null)?.message;
+  return message && typeof message === 'string' ? message : JSON.stringify(error);
+}
+
+async function readRefusal(exchange: Exchange, status: number): Promise<Error> {
+  const pieces: Buffer[] = [];
+  for (let piece; (piece = await exchange.read());) pieces.push(piece);
+  const text = Buffer.concat(pieces).toString();
+  try {
+    const body = JSON.parse(text) as { error?: unknown };
+    return refusal(`${status} ${wordsOf(body.error ?? body)}`, body.error, status);
+  } catch {
+    return refusal(`${status} ${text || '(no body)'}`, undefined, status);
+  }
+}
+
+function parseEvent({ event, data }: EventSourceMessage): unknown {
+  let value: { error?: unknown } | null;
+  try {
+    value = JSON.parse(data) as typeof value;
+  } catch {
+    throw new Error('An event of the reply is malformed JSON.');
+  }
+  const error = value?.error || (event === 'error' && value);
+  if (error) throw refusal(wordsOf(error), error);
+  return value;
+}
+
+async function* readEvents(exchange: Exchange): AsyncGenerator {
+  const events: EventSourceMessage[] = [];
+  const parser = createParser({ onEvent: (event) => events.push(event) });
+  const decoder = new StringDecoder();
+  for (let ended = false; !ended;) {
+    const piece = await exchange.read();
+    ended = !piece;
+    // Some servers leave out the blank line after their last event.
+    parser.feed(piece ? decoder.write(piece) : '\n\n');
+    for (const event of events.splice(0)) {
+      if (event.data === '[DONE]') return;
+      yield parseEvent(event);
+    }
+  }
+}
+
+function endpoint({ apiKey, baseURL, defaultHeaders, fetch: { exchange } }: ClientOptions, path: string) {
+  async function send(body: unknown) {
+    const headers: Record<string, string> = {
+      accept: 'application/json',
+      'content-type': 'application/json',
+      authorization: `Bearer ${apiKey}`,
+    };
+    for (const [name, value] of Object.entries(defaultHeaders)) {
+      if (value === null) delete headers[name.toLowerCase()];
+      else headers[name.toLowerCase()] = value;
+    }
+    const status = await exchange.post(new URL(baseURL + path), headers, JSON.stringify(body));
+    if (status >= 300) throw await readRefusal(exchange, status);
+    return { data: readEvents(exchange), response: { status, headers: new Map() } };
+  }
+  return { create: (body: unknown) => ({ withResponse: () => send(body) }) };
+}
+
+export default class OpenAiClient {
+  readonly chat;
+  readonly responses;
+
+  constructor(options: ClientOptions) {
+    this.chat = { completions: endpoint(options, '/chat/completions') };
+    this.responses = endpoint(options, '/responses');
+  }
+}
