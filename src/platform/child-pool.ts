@@ -10,6 +10,8 @@ const BRIEF_PATIENCE_MS = 1500;
 /** When there are more keys than children, a child with work to do keeps its place for this long. */
 const TURN_MS = 2000;
 const RECHECK_MS = 25;
+/** A start takes a core from the jobs at hand, so a spare is replaced once none has begun for a while, or at last. */
+const SPARE_AFTER_MS = { lull: 500, atMost: 5000 };
 
 export interface ChildPoolOptions extends ChildProgram {
   maxChildren: number;
@@ -66,6 +68,7 @@ export class ChildPool {
   readonly #waiting = new Map<string, Waiter[]>();
   readonly #sweep: NodeJS.Timeout;
   #recheck: NodeJS.Timeout | undefined;
+  #lastLoan = 0;
   #keepsSpare = false;
   #closed = false;
 
@@ -195,6 +198,7 @@ export class ChildPool {
   }
 
   #lend(member: Member, queue: Waiter[]): void {
+    this.#lastLoan = performance.now();
     member.brief = queue[0]!.brief;
     member.jobs++;
     member.working++;
@@ -232,9 +236,15 @@ export class ChildPool {
     } else {
       return false;
     }
-    // Starting a process takes some milliseconds, which the job that took the spare need not wait for.
-    if (this.#keepsSpare) setTimeout(() => this.warm(), RECHECK_MS).unref();
+    if (this.#keepsSpare) this.#warmInLull(performance.now() + SPARE_AFTER_MS.atMost);
     return true;
+  }
+
+  #warmInLull(atLast: number): void {
+    setTimeout(() => {
+      if (performance.now() > Math.min(this.#lastLoan + SPARE_AFTER_MS.lull, atLast)) this.warm();
+      else this.#warmInLull(atLast);
+    }, SPARE_AFTER_MS.lull).unref();
   }
 
   #makeRoomFor(key: string): boolean {
