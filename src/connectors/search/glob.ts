@@ -20,7 +20,7 @@ export async function glob(source: FileSource, query: GlobQuery, signal?: AbortS
   const pattern = PathPattern.parse(query.pattern);
   if ((await source.stat(query.path)).kind !== 'folder') throw notAFolder(query.path);
   const items: string[] = [];
-  for await (const batch of walk(source, query.path, pattern, filter, signal)) {
+  for await (const batch of walk(source, query.path, { pattern, filter, signal })) {
     for (const { path, kind } of batch) {
       if (items.length === query.limit) return { items, more: true };
       items.push(kind === 'folder' ? `${path}/` : path);

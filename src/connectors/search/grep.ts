@@ -4,7 +4,7 @@ import { GitignoreFilter } from './gitignore.ts';
 import { LineCollector } from './line-collector.ts';
 import { LinePattern } from './line-pattern.ts';
 import { PathPattern } from './path-pattern.ts';
-import type { FileSource } from './source.ts';
+import type { FileSource, SourceEntry } from './source.ts';
 import { asBuffer, isBinary, NEWLINE, utf16Encoding, utf8Converter, withHead } from './text.ts';
 import { walk } from './walk.ts';
 
@@ -15,7 +15,7 @@ const MAX_LINE_BYTES = 16 * 1024 * 1024;
 export async function grep(source: FileSource, query: GrepQuery): Promise<Found<GrepLine>> {
   const pattern = new LinePattern(query);
   const collector = new LineCollector(pattern, query);
-  for await (const paths of filesToSearch(source, query)) {
+  for await (const paths of filesToSearch(source, query, pattern)) {
     let index = 0;
     for await (const content of source.read(paths)) {
       collector.startFile(paths[index++]!);
@@ -31,12 +31,21 @@ export async function grep(source: FileSource, query: GrepQuery): Promise<Found<
   return collector.found;
 }
 
-async function* filesToSearch(source: FileSource, { path, include }: GrepQuery): AsyncGenerator<string[]> {
+async function* filesToSearch(
+  source: FileSource,
+  { path, include }: GrepQuery,
+  lines: LinePattern,
+): AsyncGenerator<string[]> {
   const pattern = PathPattern.parse(include?.replace(/\/$/, '/**') || '**');
   const { kind } = await source.stat(path);
   if (kind === 'file') return yield [path];
   if (kind !== 'folder') throw notAFile(path);
-  for await (const batch of walk(source, path, pattern, await GitignoreFilter.above(source, path))) {
+  const filter = await GitignoreFilter.above(source, path);
+  const wants = (file: SourceEntry): boolean => {
+    const sketch = source.sketch?.(file);
+    return !sketch || lines.mayMatchSketch(sketch);
+  };
+  for await (const batch of walk(source, path, { pattern, filter, wants })) {
     yield batch.filter((entry) => entry.kind === 'file').map((entry) => entry.path);
   }
 }

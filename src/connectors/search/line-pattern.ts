@@ -1,6 +1,7 @@
 import { RE2JS, RE2JSException } from 're2js';
 import { BulkheadError } from '../../protocol/errors.ts';
 import type { GrepQuery } from '../sandbox.ts';
+import { sketchTest } from './trigrams.ts';
 
 /** Beyond this, one pass of the regular expression is cheaper than a pass for each literal. */
 const MAX_LITERALS = 16;
@@ -18,6 +19,7 @@ const [EXACT, ALL_OF, ANY_OF] = [1, 2, 3];
 
 /** A regular expression for single lines, with cheap ways to pass over the text in which it cannot match. */
 export class LinePattern {
+  readonly mayMatchSketch: (sketch: Uint8Array) => boolean;
   readonly #regex: RE2JS;
   readonly #testsWholeText: boolean;
   /** Every match contains one of some literals. These find them in bytes and in text. */
@@ -39,6 +41,7 @@ export class LinePattern {
     this.#regex = compile(source, RE2JS.MULTILINE | (ignoreCase ? RE2JS.CASE_INSENSITIVE : 0));
     this.#testsWholeText = !TEXT_ANCHOR.test(source);
     const literals = prefilter && requiredLiterals(prefilter);
+    this.mayMatchSketch = sketchTest(literals ?? [''], ignoreCase);
     if (!literals) return;
     this.#literalText = new RegExp(literals.map((text) => RegExp.escape(text)).join('|'), ignoreCase ? 'giu' : 'g');
     if (!ignoreCase) this.#literalBytes = literals.map((text) => Buffer.from(text));

@@ -17,6 +17,8 @@ export interface FileSource {
    * early, so read lazily, or fetch in groups of bounded size. Paths may lead through links, as for `stat`.
    */
   read(paths: readonly string[]): Iterable<FileContent> | AsyncIterable<FileContent>;
+  /** What `sketchOf` made of a file that `list` gave, if it has been read before. */
+  sketch?(file: SourceEntry): Uint8Array | undefined;
 }
 
 export interface SourceEntry {

@@ -17,6 +17,14 @@ export interface WalkedEntry {
   kind: SourceEntry['kind'];
 }
 
+export interface WalkOptions {
+  pattern: PathPattern;
+  filter: Filter;
+  /** Asked of each file that the pattern finds, before the filter, whose rules cost more. */
+  wants?(this: void, file: SourceEntry): boolean;
+  signal?: AbortSignal;
+}
+
 interface OpenFolder {
   path: string;
   pattern: PathPattern;
@@ -31,9 +39,7 @@ export const childPath = (folder: string, name: string): string => (folder ? `${
 export async function* walk(
   source: FileSource,
   start: string,
-  pattern: PathPattern,
-  filter: Filter,
-  signal?: AbortSignal,
+  { pattern, filter, wants, signal }: WalkOptions,
 ): AsyncGenerator<WalkedEntry[]> {
   async function open(path: string, pattern: PathPattern, outer: Filter, named: boolean): Promise<OpenFolder> {
     signal?.throwIfAborted();
@@ -53,7 +59,7 @@ export async function* walk(
     }
     const { name, kind } = entry;
     const { found, named, inside } = folder.pattern.match(name, kind === 'other' ? 'file' : kind);
-    if (!found && !inside) continue;
+    if (!inside && (!found || wants?.(entry) === false)) continue;
     const path = childPath(folder.path, name);
     if (!named && folder.filter.skips(path, entry)) continue;
     if (found && batch.push({ path, kind }) === BATCH_SIZE) {

@@ -1,13 +1,21 @@
+import { LRUCache } from 'lru-cache';
 import { grep } from '../../connectors/search/grep.ts';
 import { BulkheadError } from '../../protocol/errors.ts';
+import { BLOB_OVERHEAD_BYTES } from '../../store/trees/staged-blobs.ts';
 import { WorkingTree } from '../../store/trees/working-tree.ts';
 import { gitCommand } from '../git/command.ts';
 import type { ExecJob, FromChild, GrepJob } from '../jobs/messages.ts';
 import { runScript } from '../shell/run-script.ts';
-import { TreeSource } from '../tree-source.ts';
+import { TreeSource, type Sketches } from '../tree-source.ts';
 import { Output } from './output.ts';
 import { RemoteFiles } from './remote-files.ts';
 import { TreeFs } from './tree-fs.ts';
+
+/** Enough for about 250 MB of text. A child serves one tenant, whose searches share these. */
+const sketches: Sketches = new LRUCache({
+  maxSize: 64 * 1024 * 1024,
+  sizeCalculation: (sketch) => sketch.length + BLOB_OVERHEAD_BYTES,
+});
 
 /** One command or search, as a child runs it. */
 export class Job {
@@ -29,7 +37,7 @@ export class Job {
     try {
       const tree = await WorkingTree.open(this.files.store, job.root);
       if (job.kind === 'exec') await this.#exec(tree, job);
-      else this.#send({ kind: 'found', ...(await grep(new TreeSource(tree), job.query)) });
+      else this.#send({ kind: 'found', ...(await grep(new TreeSource(tree, sketches), job.query)) });
     } catch (error) {
       if (!(error instanceof BulkheadError)) throw error;
       this.#send({ kind: 'refused', type: error.type, message: error.message });
