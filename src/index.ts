@@ -20,6 +20,7 @@ export {
   local,
   modal,
   sandbox,
+  useBudget,
   useInstruction,
   useMcpConnection,
   useModel,
@@ -45,6 +46,7 @@ export { AgentRunError, type AgentReply } from './embedding/reply.ts';
 export { createAgentRouter, type RouterOptions } from './embedding/router.ts';
 export { start, type Bulkhead, type StartOptions } from './embedding/start.ts';
 export { runWorkflow, type RunWorkflowOptions } from './embedding/workflow.ts';
+export type { Budget } from './protocol/budgets.ts';
 export type { Chunk } from './protocol/chunks.ts';
 export type { DeliveredMessage, Signal } from './protocol/deliveries.ts';
 export { BulkheadError, type ErrorType } from './protocol/errors.ts';

@@ -1,3 +1,4 @@
+import type { Budget } from '../protocol/budgets.ts';
 import type { Usage } from '../protocol/usage.ts';
 
 // What a model is shown. Entries are stored as JSON, so a change to these types needs a migration.
@@ -39,7 +40,7 @@ export interface UserEntry {
   role: 'user';
   content: Content[];
   /** Set on the message that starts a submission. `unseen` keeps it from the model. */
-  input?: { initialData?: unknown; resultSchema?: unknown; unseen?: true };
+  input?: { initialData?: unknown; resultSchema?: unknown; budget?: Budget; unseen?: true };
   /** What `content` was rendered from. */
   signal?: { type: string; body: string; attributes?: Record<string, string>; tagName?: string };
   /** Written by us or by the operator's code, and not delivered. */

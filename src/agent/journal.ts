@@ -1,3 +1,4 @@
+import type { Budget } from '../protocol/budgets.ts';
 import type { DeliveredMessage } from '../protocol/deliveries.ts';
 import { addUsage, NO_USAGE, type Usage } from '../protocol/usage.ts';
 import { callsOf, type Entry, type ResultEntry, type UserEntry } from './history.ts';
@@ -11,7 +12,10 @@ export type ThreadId = string | undefined;
 interface Progress {
   delivery: DeliveredMessage;
   resultSchema?: unknown;
+  budget?: Budget;
   usage: Usage;
+  /** Model calls. Undefined until the first. */
+  turns?: number;
   /** Of the conversation's own thread. */
   toolCalls: { tool: string; isError: boolean }[];
 }
@@ -82,8 +86,7 @@ export class Journal {
         this.stateAtReply ??= new Map(this.state);
         return void this.state.set(record.name, record.value);
       case 'usage':
-        this.progress.usage = addUsage(this.progress.usage, record.usage);
-        return;
+        return this.#count(record.usage);
       case 'assistant':
         this.stateAtReply = undefined;
         break;
@@ -135,18 +138,24 @@ export class Journal {
   }
 
   #begin(entry: UserEntry): void {
-    const { initialData, resultSchema } = entry.input!;
+    const { initialData, resultSchema, budget } = entry.input!;
     if (!this.progress) this.initialData = initialData;
-    this.progress = { delivery: deliveryOf(entry), resultSchema, usage: NO_USAGE, toolCalls: [] };
+    this.progress = { delivery: deliveryOf(entry), resultSchema, budget, usage: NO_USAGE, toolCalls: [] };
     this.memos.clear();
     this.callIds.clear();
     this.#threads.clear();
   }
 
+  #count(usage: Usage): void {
+    this.progress.usage = addUsage(this.progress.usage, usage);
+    this.progress.turns = (this.progress.turns ?? 0) + 1;
+  }
+
   #add(thread: ThreadId, entry: Entry): void {
     const history = this.historyOf(thread);
     if (entry.role === 'assistant') {
-      this.progress.usage = addUsage(this.progress.usage, entry.usage);
+      // The text of a call that was cut off is kept under no model's name, and has been counted.
+      if (entry.model !== '') this.#count(entry.usage);
       for (const { id } of callsOf(entry)) this.callIds.add(id);
     }
     if (entry.role !== 'result') return void history.push(entry);

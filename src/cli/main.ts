@@ -1,5 +1,6 @@
 import { Command, Option } from 'commander';
 import { VERSION } from '../platform/version.ts';
+import { withBudget } from './budget.ts';
 import { collect, withServer } from './options.ts';
 import { describeFailure } from './terminal.ts';
 import { addWorkspaceCommands } from './workspace/commands.ts';
@@ -49,8 +50,7 @@ program
   .option('--ttl <duration>', 'such as 30s, 15m, 12h or 7d', '30d')
   .action(async (options) => (await import('./token.ts')).token(options));
 
-program
-  .command('run')
+withBudget(program.command('run'))
   .description('Run one message or workflow, with no server')
   .argument('[module]', 'a file with an agent or a workflow (default: the built-in coding agent)')
   .addOption(message())
@@ -69,7 +69,7 @@ program
   .option('--json', 'print the result as JSON')
   .action(async (module, options) => (await import('./run.ts')).run(module, options));
 
-withServer(program.command('send'))
+withBudget(withServer(program.command('send')))
   .description('Send a message to an agent on a server, and wait for the reply')
   .addOption(message().makeOptionMandatory())
   .option('--agent <name>', 'the agent', 'coder')

@@ -9,11 +9,12 @@ import { BulkheadError } from '../protocol/errors.ts';
 import { WORKFLOW_PREFIX } from '../protocol/runs.ts';
 import { maskingWhatLooksSecret, type Variables } from '../tenants/policy.ts';
 import { report, reportRefusal } from './activity.ts';
+import { budgetOf, type BudgetOptions } from './budget.ts';
 import { readEnv } from './env.ts';
 import { readJson, readMessage } from './message.ts';
 import { interruption } from './terminal.ts';
 
-export interface RunOptions {
+export interface RunOptions extends BudgetOptions {
   message?: string;
   name?: string;
   data?: string;
@@ -81,6 +82,7 @@ export async function run(path: string | undefined, options: RunOptions): Promis
       message: message === undefined ? undefined : await readMessage(message),
       data: data === undefined ? undefined : await readJson(data, '--data'),
       resultSchema: resultSchema === undefined ? undefined : await readJson(`@${resultSchema}`, '--result-schema'),
+      budget: budgetOf(options),
       mustBeNew: options.new ?? false,
       model: options.model,
       provider: options.sandbox,

@@ -1,12 +1,13 @@
 import { followSubmission } from '../client/index.ts';
 import { newId } from '../platform/ids.ts';
 import { report, reportRefusal } from './activity.ts';
+import { budgetOf, type BudgetOptions } from './budget.ts';
 import { connect } from './connect.ts';
 import { readMessage } from './message.ts';
 import type { ServerOptions } from './options.ts';
 import { describeFailure, interruption } from './terminal.ts';
 
-export interface SendOptions extends ServerOptions {
+export interface SendOptions extends ServerOptions, BudgetOptions {
   message: string;
   agent: string;
   id?: string;
@@ -22,7 +23,7 @@ async function sendTo(params: { name: string; id: string }, options: SendOptions
   const client = connect(options);
   const receipt = await client.call('sendMessage', {
     params,
-    body: { kind: 'user', body: await readMessage(options.message) },
+    body: { kind: 'user', body: await readMessage(options.message), budget: budgetOf(options) },
   });
   interruption().addEventListener('abort', () => {
     client.call('abortConversation', { params }).catch((error: unknown) => console.error(describeFailure(error)));

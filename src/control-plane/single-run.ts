@@ -6,6 +6,7 @@ import { jsonAgent } from '../agent/hooks/json-agent.ts';
 import { createModelCatalog, MODEL_KEY_NAMES, OFFLINE_SHELL } from '../agent/models/catalog.ts';
 import { createAddressGuard } from '../platform/address-guard.ts';
 import { AgentDefinition } from '../protocol/agents.ts';
+import type { Budget } from '../protocol/budgets.ts';
 import type { Chunk } from '../protocol/chunks.ts';
 import { validate } from '../protocol/common.ts';
 import { Delivery } from '../protocol/deliveries.ts';
@@ -34,6 +35,7 @@ export interface SingleRun {
   /** An agent's initial data, or a workflow's input. */
   data: unknown;
   resultSchema: unknown;
+  budget?: Budget;
   /** Whether to refuse a conversation that exists. */
   mustBeNew: boolean;
   model: string | undefined;
@@ -98,8 +100,8 @@ export async function startRun(run: SingleRun): Promise<StartedRun> {
   if (model !== undefined) openModel(model);
   const isAgentsChoice = run.module && run.provider === undefined;
   const provider = isAgentsChoice ? undefined : validate(SandboxChoice, { provider: run.provider }, 'option').provider;
-  const { message: body, data: initialData, resultSchema } = run;
-  const given = { kind: 'user', body, initialData, resultSchema, uid: run.mustBeNew ? null : undefined };
+  const { message: body, data: initialData, resultSchema, budget } = run;
+  const given = { kind: 'user', body, initialData, resultSchema, budget, uid: run.mustBeNew ? null : undefined };
   const delivery = name.startsWith(WORKFLOW_PREFIX) ? undefined : validate(Delivery, given, 'message');
 
   await using cleanUp = new AsyncDisposableStack();
@@ -114,7 +116,7 @@ export async function startRun(run: SingleRun): Promise<StartedRun> {
 
   let submissionId: string | undefined;
   if (delivery) ({ submissionId } = await conversations.send(key, delivery));
-  else key = runKey(key.tenant, await runs.start(key.tenant, programs.get(name)!.name, { input: run.data }));
+  else key = runKey(key.tenant, await runs.start(key.tenant, programs.get(name)!.name, { input: run.data, budget }));
   const abort = () => void conversations.abort(key).catch(() => {});
   if (run.signal.aborted) abort();
   else run.signal.addEventListener('abort', abort);

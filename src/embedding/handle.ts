@@ -3,6 +3,7 @@ import type { Agent, DispatchReceipt, MessageInput } from '../agent/hooks/types.
 import { toJsonSchema, type Schema } from '../agent/schemas/standard.ts';
 import { detached } from '../control-plane/in-process.ts';
 import { newId } from '../platform/ids.ts';
+import { Budget } from '../protocol/budgets.ts';
 import { Label, validate } from '../protocol/common.ts';
 import { BulkheadError } from '../protocol/errors.ts';
 import { Labels, Owner } from '../protocol/owners.ts';
@@ -30,6 +31,8 @@ export interface DispatchRequest {
   initialData?: unknown;
   /** A Standard Schema or a JSON Schema. The reply then has a `result` that fits it. */
   resultSchema?: Schema | Record<string, unknown>;
+  /** For this message alone. It can only lower the agent's caps. */
+  budget?: Budget;
   /** A repeat with this key gets the first one's receipt. */
   idempotencyKey?: string;
 }
@@ -60,6 +63,7 @@ const Dispatched = z.strictObject({
   message: z.union([z.string(), z.looseObject({})], 'must be a string, or an object with a kind and a body'),
   initialData: z.unknown().optional(),
   resultSchema: z.unknown().optional(),
+  budget: Budget.optional(),
   idempotencyKey: z.string().optional(),
 });
 
@@ -86,13 +90,14 @@ export function init(agent: Agent | string, options: InitOptions = {}): AgentHan
     async dispatch(request) {
       const { host, tenant, sender, conversations, key } = address();
       const given = typeof request === 'string' ? { message: request } : request;
-      const { message, initialData, resultSchema, idempotencyKey } = validate(Dispatched, given, 'request');
+      const { message, initialData, resultSchema, budget, idempotencyKey } = validate(Dispatched, given, 'request');
       const uids = contacted.get(host) ?? new Map<string, string>();
       contacted.set(host, uids);
       const conditions = {
         uid: uids.get(tenant) ?? firstUid,
         initialData: uids.has(tenant) ? undefined : initialData,
         resultSchema: '~standard' in Object(resultSchema) ? toJsonSchema(resultSchema as Schema) : resultSchema,
+        budget,
         idempotencyKey,
         // The message may have come from outside, and is not to choose the files, or whose they are.
         sandbox: undefined,

@@ -4,6 +4,7 @@ import { asStored } from '../agent/hooks/check.ts';
 import type { Workflow } from '../agent/hooks/workflow.ts';
 import type { Schema } from '../agent/schemas/standard.ts';
 import { detached } from '../control-plane/in-process.ts';
+import type { Budget } from '../protocol/budgets.ts';
 import { validate } from '../protocol/common.ts';
 import { NewRun } from '../protocol/runs.ts';
 import { runKey } from '../runtime/runs.ts';
@@ -13,6 +14,8 @@ import { readReply, type ReadOptions } from './read.ts';
 
 export interface RunWorkflowOptions
   extends Omit<ReadOptions, 'signal'>, Pick<InitOptions, 'tenant' | 'owner' | 'labels'> {
+  /** It can only lower the workflow's own caps. */
+  budget?: Budget;
   /** A repeat with this key waits for the first run, instead of starting another. */
   idempotencyKey?: string;
   /** Aborts the run. */
@@ -37,11 +40,15 @@ export function runWorkflow(name: string, input?: unknown, options?: RunWorkflow
 export async function runWorkflow(
   workflow: Workflow | string,
   input?: unknown,
-  { idempotencyKey, tenant: named, owner, labels, signal, ...listeners }: RunWorkflowOptions = {},
+  { idempotencyKey, tenant: named, owner, labels, budget, signal, ...listeners }: RunWorkflowOptions = {},
 ): Promise<unknown> {
   const { host, tenant, name, sender } = locate(workflow, 'workflow', named);
   const { runs, conversations } = host.runtime;
-  const request = validate(NewRun, { input: asStored(input, 'The input'), owner, labels, idempotencyKey }, 'options');
+  const request = validate(
+    NewRun,
+    { input: asStored(input, 'The input'), owner, labels, budget, idempotencyKey },
+    'options',
+  );
   signal?.throwIfAborted();
   const key = runKey(tenant, await detached(() => runs.start(tenant, name, request, sender)));
   using _aborting =

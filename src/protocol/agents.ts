@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { Budget } from './budgets.ts';
 import { Name, Time, VariableName } from './common.ts';
 import { SandboxChoice } from './sandboxes.ts';
 import { SkillDefinition } from './skills.ts';
@@ -101,6 +102,7 @@ export const AgentDefinition = z.strictObject({
     .optional()
     .describe('By tool name, which may end in `*`. Default: allow'),
   waitMs: WaitMs.default(DEFAULT_WAIT_MS).describe("How long to wait for an approval or a client's answer"),
+  budget: Budget.optional(),
   ...Durability.shape,
 });
 export type AgentDefinition = z.infer<typeof AgentDefinition>;

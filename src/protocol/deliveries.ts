@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import { JsonSchema } from './agents.ts';
+import { Budget } from './budgets.ts';
 import { Labels, Owner } from './owners.ts';
 import { WorkspaceSource } from './sandboxes.ts';
 
@@ -60,6 +61,9 @@ const common = {
   sandbox: WorkspaceSource.optional().describe("If this message creates the conversation: in place of the agent's"),
   owner: Owner.optional().describe('Of a new conversation. One that exists must already have this owner'),
   labels: Labels.optional().describe('Kept if this message creates the conversation'),
+  budget: Budget.optional().describe(
+    "For this message alone. It can only lower the agent's and the conversation's caps",
+  ),
   uid: z.string().nullish().describe('A string: only to that incarnation. Null: only if the conversation is new'),
   idempotencyKey: z.string().min(1).max(256).optional(),
 };

@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { Budget } from './budgets.ts';
 import { Name, Time } from './common.ts';
 import type { ErrorBody } from './errors.ts';
 import { Outcome } from './messages.ts';
@@ -12,6 +13,7 @@ export const RunId = z.string().regex(/^[\w.-]{1,128}$/, 'must be an id that a r
 
 export const NewRun = z.strictObject({
   input: z.unknown().optional(),
+  budget: Budget.optional().describe("It can only lower the workflow's own caps"),
   owner: Owner.optional(),
   labels: Labels.optional(),
   idempotencyKey: z.string().min(1).max(256).optional().describe('A repeat with this key returns the first run'),

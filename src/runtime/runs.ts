@@ -36,7 +36,7 @@ export class Runs {
   async start(
     tenant: string,
     workflow: string,
-    { input, owner, labels, idempotencyKey }: NewRun,
+    { input, budget, owner, labels, idempotencyKey }: NewRun,
     sender?: Sender,
   ): Promise<string> {
     const unique = idempotencyKey === undefined ? newId('run') : `run_${hashKey(idempotencyKey, owner).slice(0, 28)}`;
@@ -45,7 +45,7 @@ export class Runs {
     const signal = { kind: 'signal', type: 'workflow', body } as const;
     await this.#conversations.send(
       runKey(tenant, id),
-      { ...signal, initialData: input, owner, labels, idempotencyKey },
+      { ...signal, initialData: input, budget, owner, labels, idempotencyKey },
       sender,
     );
     return id;

@@ -70,8 +70,8 @@ function setUp(history, given = {}) {
     contextWindow: known ? window : undefined,
     config,
     summarizer: { model: summarizer, contextWindow: known ? summaryWindow : undefined },
-    replace(entries, usage) {
-      seen.replaced.push(usage);
+    replace(entries) {
+      seen.replaced.push(entries.length);
       history.splice(0, Infinity, ...entries);
     },
   };
@@ -99,7 +99,7 @@ describe('near the limit', () => {
     expect(history.length).toBeGreaterThan(8);
     expect(history.slice(1)).toEqual(before.slice(1 - history.length));
     for (const entry of before.slice(0, 1 - history.length)) expect(seen.prompts[0]).toContain(textOf(entry));
-    expect(seen.replaced).toEqual([{ ...NO_USAGE, outputTokens: 10 }]);
+    expect(seen.replaced).toHaveLength(1);
     expect(seen.events).toEqual([{ type: 'text', delta: 'done' }]);
   });
 
@@ -208,7 +208,7 @@ describe('something oversized', () => {
     await call();
     expect(textOf(history[2])).toMatch(/^START [漢😀]+\n\[.*left out.*\n[漢😀]+ END$/u);
     expect(textOf(history[3])).toBe('ok');
-    expect(seen).toMatchObject({ prompts: [], refused: 0, replaced: [NO_USAGE] });
+    expect(seen).toMatchObject({ prompts: [], refused: 0, replaced: { length: 1 } });
   });
 
   test('a message stays whole if it fits', async () => {
@@ -255,7 +255,7 @@ describe('the summary', () => {
     for (let n = 1; n < seen.prompts.length; n++) expect(seen.prompts[n]).toContain(`summary ${n}.`);
     const everywhere = seen.prompts.join() + history.map(textOf).join();
     for (let n = 0; n < 200; n++) expect(everywhere).toContain(`ask ${n}.`);
-    expect(seen.replaced).toEqual([{ ...NO_USAGE, outputTokens: 10 * seen.prompts.length }]);
+    expect(seen.replaced).toHaveLength(1);
     expect(seen.summariesRefused > 0).toBe(!known);
   });
 
@@ -314,11 +314,11 @@ describe('a summarizer that fails', () => {
     expect(history).toEqual([...chat(turns), user('next')]);
   });
 
-  test('is paid for even if it wrote nothing', async () => {
+  test('changes nothing if it wrote nothing', async () => {
     const history = [...chat(35), user('next')];
     const { call, seen } = setUp(history, { summarize: () => ' ' });
     await call();
-    expect(seen.replaced).toEqual([{ ...NO_USAGE, outputTokens: 10 }]);
+    expect(seen.replaced).toEqual([]);
     expect(history).toEqual([...chat(35), user('next')]);
   });
 

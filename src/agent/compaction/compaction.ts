@@ -1,5 +1,5 @@
 import { BulkheadError, isErrorOf } from '../../protocol/errors.ts';
-import { addUsage, NO_USAGE, type Usage } from '../../protocol/usage.ts';
+import { NO_USAGE } from '../../protocol/usage.ts';
 import type { Entry } from '../history.ts';
 import type { Model, ModelRequest } from '../models/model.ts';
 import { budgetFor, measure, MIN_ROOM, type Budget, type CompactionConfig, type Load } from './budget.ts';
@@ -17,8 +17,8 @@ export interface CompactionOptions {
   /** With `false`, only an overflow or `compactNow` compacts. */
   config: false | CompactionConfig;
   summarizer: Summarizer;
-  /** Swaps the content of the request's history in place, and records that with the summarizer's usage. */
-  replace(history: Entry[], usage: Usage): void;
+  /** Swaps the content of the request's history in place, and records that. */
+  replace(history: Entry[]): void;
 }
 
 /** For a history whose summarizer failed: the size at which it is asked again. Each failure can take minutes. */
@@ -83,7 +83,7 @@ function firstPlan(request: ModelRequest, options: CompactionOptions, load: Load
   return undefined;
 }
 
-/** Returns the summarizer's failure, and throws on an abort. After either, only what was spent is recorded. */
+/** Returns the summarizer's failure, and throws on an abort or at a cap. After any of these, the history is as it was. */
 async function compact(
   request: ModelRequest,
   options: CompactionOptions,
@@ -93,7 +93,6 @@ async function compact(
   const { history, signal } = request;
   const before = [...history];
   const compacted = [...kept];
-  let usage = NO_USAGE;
   let failure: BulkheadError | undefined;
   if (folded) {
     const files = withFilesOf(folded, earlier.files);
@@ -102,19 +101,19 @@ async function compact(
         earlier: earlier.summary,
         entries: folded,
         maxTokens: summaryTokens(files, budget.note),
-        onUsage: (spent) => void (usage = addUsage(usage, spent)),
       });
       compacted.unshift(writeNote({ summary, files }, budget.note));
     } catch (error) {
+      if (isErrorOf(error, 'budget_exceeded') || isErrorOf(error, 'price_unknown')) throw error;
       failure = notSummarized(error);
     }
   }
 
   // Entries may have been added in the meantime, and another compaction may have finished first.
   if (!failure && !signal.aborted && before.every((entry, at) => history[at] === entry)) {
-    options.replace([...compacted, ...history.slice(before.length)].map(withoutUsage), usage);
+    options.replace([...compacted, ...history.slice(before.length)].map(withoutUsage));
     postponed.delete(history);
-  } else if (usage !== NO_USAGE) options.replace([...history], usage);
+  }
   signal.throwIfAborted();
   return failure;
 }

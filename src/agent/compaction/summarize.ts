@@ -1,5 +1,4 @@
 import { BulkheadError, isErrorOf } from '../../protocol/errors.ts';
-import type { Usage } from '../../protocol/usage.ts';
 import type { Entry } from '../history.ts';
 import type { Model, ModelRequest } from '../models/model.ts';
 import { clipText, headOf } from './clip.ts';
@@ -22,7 +21,6 @@ export interface SummaryJob {
   earlier: string;
   entries: readonly Entry[];
   maxTokens: number;
-  onUsage(usage: Usage): void;
 }
 
 const instructionsFor = (tokens: number): string =>
@@ -67,7 +65,7 @@ export async function summarize(summarizer: Summarizer, request: ModelRequest, j
     unread = clipText(unread, left === 1 ? room : Math.max(room, capacity(left)));
     const piece = nextPiece(unread, room);
     try {
-      summary = await ask(summarizer.model, request, job, instructionsFor(shares.summary), carried + piece);
+      summary = await ask(summarizer.model, request, instructionsFor(shares.summary), carried + piece);
       unread = unread.slice(piece.length);
       left--;
     } catch (error) {
@@ -82,14 +80,12 @@ export async function summarize(summarizer: Summarizer, request: ModelRequest, j
 async function ask(
   model: Model,
   { cacheKey, signal }: ModelRequest,
-  job: SummaryJob,
   instructions: string,
   transcript: string,
 ): Promise<string> {
   signal.throwIfAborted();
   const history: Entry[] = [{ role: 'user', content: [{ type: 'text', text: promptFor(transcript) }] }];
   const reply = await model({ instructions, tools: [], history, cacheKey: `${cacheKey}:summary`, signal }, () => {});
-  job.onUsage(reply.usage);
   const text = reply.content.map((part) => (part.type === 'text' ? part.text : '')).join('');
   if (text.trim() === '') throw new BulkheadError('model_error', `${reply.model} wrote an empty summary.`);
   return text.trim();

@@ -3,7 +3,7 @@ import type { ModelRequest } from '../models/model.ts';
 
 // Sizes are estimates, made from bytes so that they hold for any script and need no tokenizer.
 
-const BYTES_PER_TOKEN = 3.5;
+export const BYTES_PER_TOKEN = 3.5;
 /** For the role, the ids and the marks around an entry or a call. */
 export const FRAME_TOKENS = 8;
 /** Providers scale a picture down, so its bytes say little about its cost. */

@@ -1,4 +1,5 @@
 import type { CompactionConfig, ThinkingLevel } from '../../protocol/agents.ts';
+import type { Budget } from '../../protocol/budgets.ts';
 import type { DeliveredMessage } from '../../protocol/deliveries.ts';
 import { BulkheadError } from '../../protocol/errors.ts';
 import type { SandboxChoice } from '../../protocol/sandboxes.ts';
@@ -43,6 +44,7 @@ export class Frame {
   readonly subagents: SubagentDefinition[] = [];
   readonly mcp: McpConnectionDefinition[] = [];
   readonly approvals: ApprovalRules[] = [];
+  readonly budgets: Budget[] = [];
   readonly onAgentStart: ((context: AgentStartContext) => unknown)[] = [];
   readonly onAgentFinish: ((context: AgentFinishContext) => unknown)[] = [];
   readonly onResponseStart: ((context: ResponseStartContext) => Metadata | void)[] = [];

@@ -1,6 +1,6 @@
 import type { AgentDefinition } from '../../protocol/agents.ts';
 import { useApprovals } from './approvals.ts';
-import { useMcpConnection, useModel, useSandbox, useSkill, useSubagent } from './resources.ts';
+import { useBudget, useMcpConnection, useModel, useSandbox, useSkill, useSubagent } from './resources.ts';
 import { useClientTool } from './tools.ts';
 import type { Agent } from './types.ts';
 
@@ -13,6 +13,7 @@ export function jsonAgent(
   return function Defined() {
     useModel(definition.model, { thinkingLevel: definition.thinking, compaction: definition.compaction });
     if (definition.sandbox) useSandbox(definition.sandbox);
+    if (definition.budget) useBudget(definition.budget);
     if (definition.approvals) useApprovals(definition.approvals, { waitMs });
     for (const skill of definition.skills ?? []) useSkill(skill);
     for (const { name, description, input } of definition.tools ?? [])

@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import { CompactionConfig, ThinkingLevel } from '../../protocol/agents.ts';
+import { Budget } from '../../protocol/budgets.ts';
 import { Name } from '../../protocol/common.ts';
 import { SandboxChoice } from '../../protocol/sandboxes.ts';
 import { defineMcpConnection, type McpConnectionDefinition } from '../mcp/definition.ts';
@@ -18,6 +19,16 @@ export function useModel(name: string, options: Omit<ModelChoice, 'name'> = {}):
   const frame = rootFrameFor('useModel');
   if (frame.model) throw misuse('useModel() was called twice.', 'Call it once in each render.');
   frame.model = { name: check(z.string(), name, 'model'), ...check(ModelOptions, options, 'options of useModel()') };
+}
+
+/**
+ * Caps what a submission or the whole conversation may spend, with its subagents. Of several, the lowest holds.
+ *
+ * @example
+ * useBudget({ submission: { turns: 40 }, conversation: { costUsd: 5 } });
+ */
+export function useBudget(budget: Budget): void {
+  rootFrameFor('useBudget').budgets.push(check(Budget, budget, 'budget'));
 }
 
 export type SandboxSettings = Omit<z.input<typeof SandboxChoice>, 'provider'>;

@@ -2,7 +2,16 @@ import type { AddressGuard } from '../../platform/address-guard.ts';
 import { BulkheadError } from '../../protocol/errors.ts';
 import type { Model, OpenModel } from './model.ts';
 import { OFFLINE_SHELL, offlineShell } from './offline-shell.ts';
-import { COMPATIBLE, compatibleSpec, loadModelList, type ModelSpec, type Provider, PROVIDERS } from './providers.ts';
+import { costOf, listedPrice, MODEL_PRICES, statedPrices } from './prices.ts';
+import {
+  COMPATIBLE,
+  compatibleSpec,
+  loadModelList,
+  type ModelSpec,
+  outputAllowance,
+  type Provider,
+  PROVIDERS,
+} from './providers.ts';
 import type { RemoteModels } from './remote.ts';
 import {
   chooseEndpoint,
@@ -25,7 +34,7 @@ export interface ModelCatalog {
   check(name: string): void;
   /** Also throws `model_key_missing`. Cheap: it connects to nothing. */
   open(name: string, access: ModelAccess): Model;
-  /** As `open`, with what compaction has to know. */
+  /** As `open`, with what compaction and the meter have to know. */
   openWithWindow(name: string, access: ModelAccess): OpenModel;
   /** A coding model of the first provider that the operator has set up. */
   defaultModel(): string | undefined;
@@ -47,6 +56,7 @@ export function createModelCatalog({ env, guard }: { env: Environment; guard: Ad
   // A copy, since the caller goes on to scrub the original.
   const operator = new Map(Object.entries(env));
   const idleTimeoutMs = wholeNumber(firstSet(operator, [IDLE_TIMEOUT])) ?? DEFAULT_IDLE_TIMEOUT_MS;
+  const statedPrice = statedPrices(firstSet(operator, [MODEL_PRICES])?.value);
   const proxyEnv = {
     HTTPS_PROXY: firstSet(operator, ['https_proxy', 'HTTPS_PROXY'])?.value,
     NO_PROXY: firstSet(operator, ['no_proxy', 'NO_PROXY'])?.value,
@@ -82,11 +92,20 @@ export function createModelCatalog({ env, guard }: { env: Environment; guard: Ad
   }
 
   function openWithWindow(name: string, access: ModelAccess): OpenModel {
-    if (name === OFFLINE_SHELL) return { model: offlineShell, contextWindow: undefined };
+    if (name === OFFLINE_SHELL)
+      return { model: offlineShell, contextWindow: undefined, price: { input: 0, output: 0 } };
     const { provider, spec } = find(name);
     const endpoint = chooseEndpoint(provider, operator, access);
+    const stated = statedPrice(name);
     return {
-      model: async (request, onEvent) => (await remote()).call({ name, spec, endpoint }, request, onEvent),
+      async model(request, onEvent) {
+        const reply = await (await remote()).call({ name, spec, endpoint }, request, onEvent);
+        if (stated) reply.usage.costUsd = costOf(stated, reply.usage);
+        return reply;
+      },
+      price: stated ?? listedPrice(spec),
+      maxOutputTokens: provider === COMPATIBLE ? endpoint.contextWindow : outputAllowance(spec),
+      payer: endpoint.payer,
       contextWindow: provider === COMPATIBLE ? endpoint.contextWindow : spec.contextWindow || undefined,
     };
   }

@@ -1,5 +1,6 @@
 import type { AssistantMessage, AssistantMessageEvent, ToolCall as PiToolCall } from '@earendil-works/pi-ai';
 import { BulkheadError } from '../../protocol/errors.ts';
+import type { Usage } from '../../protocol/usage.ts';
 import type { AssistantEntry, ToolCall } from '../history.ts';
 import type { ModelEvent } from './model.ts';
 
@@ -25,10 +26,23 @@ const isDeeperThan = (depth: number, value: unknown): boolean =>
   value !== null &&
   (depth === 0 || Object.values(value).some((inner) => isDeeperThan(depth - 1, inner)));
 
+/** The counts come from a server that a tenant may control, and go into sums. */
+function usageOf({ usage }: AssistantMessage): Usage {
+  const count = (value: number): number => (Number.isFinite(value) && value > 0 ? value : 0);
+  return {
+    inputTokens: Math.round(count(usage.input)),
+    outputTokens: Math.round(count(usage.output)),
+    cacheReadTokens: Math.round(count(usage.cacheRead)),
+    cacheWriteTokens: Math.round(count(usage.cacheWrite)),
+    costUsd: count(usage.cost.total),
+  };
+}
+
 /** Passes on a reply's deltas, and returns its final message. */
 export async function relay(
   events: AsyncIterable<AssistantMessageEvent>,
   onEvent: (event: ModelEvent) => void,
+  onUsage?: (usage: Usage) => void,
 ): Promise<AssistantMessage> {
   const callIndexes = new Map<number, number>();
   const unfinished = new Set<number>();
@@ -41,9 +55,11 @@ export async function relay(
         break;
       case 'text_start':
       case 'thinking_start':
+        onUsage?.(usageOf(event.partial));
         if (event.contentIndex >= MAX_PARTS) throw malformed(`has over ${MAX_PARTS} parts`);
         break;
       case 'toolcall_start':
+        onUsage?.(usageOf(event.partial));
         if (callIndexes.size === MAX_CALLS) throw malformed(`has over ${MAX_CALLS} tool calls`);
         callIndexes.set(event.contentIndex, callIndexes.size);
         unfinished.add(event.contentIndex);
@@ -58,8 +74,10 @@ export async function relay(
         unfinished.delete(event.contentIndex);
         break;
       case 'error':
+        onUsage?.(usageOf(event.error));
         return event.error;
       case 'done':
+        onUsage?.(usageOf(event.message));
         // pi-ai leaves its guess at the arguments in a call that never ended.
         for (const at of unfinished) (event.message.content[at] as PiToolCall).argumentsError = 'they are incomplete';
         return event.message;
@@ -103,7 +121,7 @@ function toCall(part: PiToolCall, api: string, cutOff: boolean): ToolCall {
 }
 
 export function toEntry(message: AssistantMessage, model: string): AssistantEntry {
-  const { usage, providerThinkingLevel } = message;
+  const { providerThinkingLevel } = message;
   const atLimit = message.stopReason === 'length';
   const content = message.content.map((part, at): AssistantEntry['content'][number] => {
     if (part.type === 'toolCall') {
@@ -117,20 +135,12 @@ export function toEntry(message: AssistantMessage, model: string): AssistantEntr
     const { thinking: text, thinkingSignature: signature, redacted } = part;
     return { type: 'reasoning', text, ...(signature && { signature }), ...(redacted && { redacted }) };
   });
-  // The counts come from a server that a tenant may control, and go into sums.
-  const count = (value: number): number => (Number.isFinite(value) && value > 0 ? value : 0);
   return {
     role: 'assistant',
     content,
     model,
     stop: atLimit ? 'length' : content.some((part) => part.type === 'call') ? 'tools' : 'end',
-    usage: {
-      inputTokens: Math.round(count(usage.input)),
-      outputTokens: Math.round(count(usage.output)),
-      cacheReadTokens: Math.round(count(usage.cacheRead)),
-      cacheWriteTokens: Math.round(count(usage.cacheWrite)),
-      costUsd: count(usage.cost.total),
-    },
+    usage: usageOf(message),
     ...(providerThinkingLevel && { effort: providerThinkingLevel }),
   };
 }

@@ -1,5 +1,7 @@
 import type { ThinkingLevel } from '../../protocol/agents.ts';
+import type { Payer, Usage } from '../../protocol/usage.ts';
 import type { AssistantEntry, Entry } from '../history.ts';
+import type { Price } from './prices.ts';
 
 export type { ThinkingLevel };
 
@@ -18,6 +20,10 @@ export interface ModelRequest {
   /** The same for every call of one conversation, and for no other; providers key their prompt caches on it. */
   cacheKey: string;
   signal: AbortSignal;
+  /** Takes the counts that the provider has given so far, for a try that may never reach its end. */
+  onUsage?(this: void, usage: Usage): void;
+  /** Await it before each try but the first. It rejects if the budget allows no other. */
+  beforeRetry?(this: void): Promise<void>;
 }
 
 export type ModelEvent =
@@ -34,4 +40,9 @@ export interface OpenModel {
   model: Model;
   /** In tokens, if it is known. */
   contextWindow: number | undefined;
+  /** Without one, it cannot run under a cost cap. */
+  price?: Price;
+  maxOutputTokens?: number;
+  /** Set if a provider serves it. */
+  payer?: Payer;
 }

@@ -2,6 +2,8 @@ import { createRequire } from 'node:module';
 import { fileURLToPath } from 'node:url';
 import type { Api, Model as PiModel } from '@earendil-works/pi-ai';
 
+const MAX_OUTPUT_TOKENS = 64_000;
+
 export type ModelSpec = PiModel<Api>;
 
 export interface Provider {
@@ -65,6 +67,10 @@ export function compatibleSpec(id: string): ModelSpec {
     compat: { supportsStore: false },
   };
 }
+
+/** What a vendor's model is allowed for a reply. Some providers count that against the window. */
+export const outputAllowance = (spec: ModelSpec): number =>
+  Math.min(spec.maxTokens, MAX_OUTPUT_TOKENS, Math.ceil(spec.contextWindow / 4));
 
 /** Takes a base URL with or without its version, since each SDK has its own idea of who adds that. */
 export function baseUrlFor(api: Api, baseUrl: string): string {

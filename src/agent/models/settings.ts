@@ -1,4 +1,5 @@
 import { BulkheadError } from '../../protocol/errors.ts';
+import type { Payer } from '../../protocol/usage.ts';
 import { COMPATIBLE, type Provider, PROVIDERS } from './providers.ts';
 
 export type Environment = Readonly<Record<string, string | undefined>>;
@@ -16,6 +17,7 @@ export interface Endpoint {
   /** Whether the tenant chose the URL. */
   guarded: boolean;
   key: Setting | undefined;
+  payer: Payer;
   contextWindow: number | undefined;
 }
 
@@ -100,7 +102,8 @@ export function chooseEndpoint(
   const ownUrl = firstSet(secrets, provider.baseUrlNames);
   const url = ownUrl ?? firstSet(operator, provider.baseUrlNames);
   const usable = operatorModels && !ownUrl ? operator : secrets;
-  const key = firstSet(secrets, provider.keyNames) ?? firstSet(usable, provider.keyNames);
+  const ownKey = firstSet(secrets, provider.keyNames);
+  const key = ownKey ?? firstSet(usable, provider.keyNames);
   const isCompatible = provider === COMPATIBLE;
   if (isCompatible) {
     if (!firstSet(usable, provider.baseUrlNames)) throw missing(provider, provider.baseUrlNames[0], operatorModels);
@@ -120,6 +123,8 @@ export function chooseEndpoint(
     baseUrl: url && checkedUrl(url),
     guarded: ownUrl !== undefined,
     key: key && checkedKey(key),
+    // The operator's own server may take any key at all.
+    payer: (isCompatible ? ownUrl : ownKey) ? 'tenant' : 'operator',
     contextWindow: isCompatible ? wholeNumber(firstSet(usable, [CONTEXT_WINDOW])) : undefined,
   };
 }

@@ -1,4 +1,5 @@
 import type { AddressGuard } from '../../platform/address-guard.ts';
+import type { Budget } from '../../protocol/budgets.ts';
 import type { ExtraChunkBody } from '../../protocol/chunks.ts';
 import type { Signal } from '../../protocol/deliveries.ts';
 import type { Answer, RequestKind } from '../../protocol/requests.ts';
@@ -9,7 +10,7 @@ import type { Agent, DispatchReceipt, MessageInput, Metadata, SandboxAccess } fr
 import type { Workflow } from '../hooks/workflow.ts';
 import type { Journal, JournalRecord, ThreadId } from '../journal.ts';
 import type { CallScope } from '../loop.ts';
-import type { ModelEvent, OpenModel } from '../models/model.ts';
+import type { Model, ModelEvent, OpenModel } from '../models/model.ts';
 import type { Skill } from '../skills/skill.ts';
 import type { Tool } from '../tools/tool.ts';
 
@@ -68,6 +69,8 @@ export interface Host {
   /** Resolves once all that was recorded is on disk. */
   commit(): Promise<void>;
 
+  /** Holds each call to these budgets and to any others that apply, and counts it. The caller records its reply. */
+  metered(name: string, opened: OpenModel, budgets: () => readonly Budget[]): Model;
   beforeModelCall(thread: ThreadId): void;
   /** Each of these both records and shows, where the thread is the conversation's own. */
   modelEvent(thread: ThreadId, event: ModelEvent): void;

@@ -49,8 +49,12 @@ export class Session implements Disposable {
     return this.#latest;
   }
 
+  /** The only way to a model, so that no call escapes the meter. */
   openModel(name: string): OpenModel {
-    if (!this.#models.has(name)) this.#models.set(name, this.program.openModel(name));
+    if (!this.#models.has(name)) {
+      const opened = this.program.openModel(name);
+      this.#models.set(name, { ...opened, model: this.host.metered(name, opened, () => this.#latest.budgets) });
+    }
     return this.#models.get(name)!;
   }
 

@@ -146,13 +146,19 @@ export class Thread {
   #modelFor({ name, compaction = {} }: ModelChoice): Model {
     const { host } = this.session;
     const opened = this.session.openModel(name);
+    const summarizer = compaction && compaction.model ? this.session.openModel(compaction.model) : opened;
     const compacting = withCompaction(opened.model, {
       contextWindow: opened.contextWindow,
       config: compaction,
-      summarizer: compaction && compaction.model ? this.session.openModel(compaction.model) : opened,
-      replace: (history, usage) => {
-        host.record({ role: 'usage', usage });
-        // A compaction that failed has only its cost to record.
+      summarizer: {
+        contextWindow: summarizer.contextWindow,
+        async model(request, onEvent) {
+          const reply = await summarizer.model(request, onEvent);
+          host.record({ role: 'usage', usage: reply.usage });
+          return reply;
+        },
+      },
+      replace: (history) => {
         if (history.length === this.history.length && history.every((entry, at) => entry === this.history[at])) return;
         host.rewrite(this.options.id, history);
         host.showExtra({ type: 'compaction', thread: this.options.id });

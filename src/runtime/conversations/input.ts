@@ -32,7 +32,8 @@ export function signalMessage({ tagName, attributes, body }: Signal, id: string,
 /** `unseen` keeps the message from the model. */
 export function toInput(delivery: Delivery, submissionId: string, unseen: boolean): Input {
   const id = messageId(submissionId, 'input');
-  const input = { initialData: delivery.initialData, resultSchema: delivery.resultSchema, ...(unseen && { unseen }) };
+  const { initialData, resultSchema, budget } = delivery;
+  const input = { initialData, resultSchema, budget, ...(unseen && { unseen }) };
   if (delivery.kind === 'signal') {
     return {
       message: signalMessage(delivery, id, submissionId),

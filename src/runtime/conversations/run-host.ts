@@ -2,8 +2,9 @@ import type { AssistantEntry, Entry, ToolCall } from '../../agent/history.ts';
 import type { DispatchReceipt, MessageInput, Metadata, SandboxAccess } from '../../agent/hooks/types.ts';
 import type { Journal, JournalRecord, ThreadId } from '../../agent/journal.ts';
 import type { CallScope } from '../../agent/loop.ts';
-import type { ModelEvent } from '../../agent/models/model.ts';
+import type { Model, ModelEvent, OpenModel } from '../../agent/models/model.ts';
 import type { CallPlace, Environment, Host, Question } from '../../agent/session/host.ts';
+import type { Budget } from '../../protocol/budgets.ts';
 import type { ExtraChunkBody } from '../../protocol/chunks.ts';
 import type { Signal } from '../../protocol/deliveries.ts';
 import type { Answer } from '../../protocol/requests.ts';
@@ -13,6 +14,7 @@ import type { RunnableAgent } from '../agent-source.ts';
 import { RecordedCall, type CallSurroundings } from './call-scope.ts';
 import { openEnvironment } from './environment.ts';
 import { keepSmall } from './journal-size.ts';
+import type { Meter } from './meter.ts';
 import type { RunRequests } from './requests.ts';
 import { sandboxAccess } from './sandbox-access.ts';
 
@@ -25,6 +27,7 @@ export type Dispatch = (
 export interface HostOptions extends CallSurroundings {
   agent: RunnableAgent;
   requests: RunRequests;
+  meter: Meter;
   dispatch: Dispatch;
 }
 
@@ -57,6 +60,10 @@ export class RunHost implements Host {
 
   commit(): Promise<void> {
     return this.#options.writer.commit(() => {});
+  }
+
+  metered(name: string, opened: OpenModel, budgets: () => readonly Budget[]): Model {
+    return this.#options.meter.wrap(name, opened, budgets);
   }
 
   beforeModelCall(thread: ThreadId): void {

@@ -21,6 +21,7 @@ import { keepSmall } from './journal-size.ts';
 import type { Journals } from './journals.ts';
 import { advance, isOutage } from './leases.ts';
 import { LogWriter } from './log-writer.ts';
+import { Meter } from './meter.ts';
 import { RunRequests } from './requests.ts';
 import { RunHost, type Dispatch, type HostOptions } from './run-host.ts';
 import { RunWorkspace } from './run-workspace.ts';
@@ -60,7 +61,7 @@ export async function runSubmission(
   fresh?: Fresh,
 ): Promise<ConversationRow> {
   const run = await openRun(shared, lease, controller, fresh);
-  const { writer, transcript, requests, signal } = run;
+  const { writer, transcript, requests, meter, signal } = run;
   try {
     transcript.closeText();
     if (!fresh) await stopLeftovers(run);
@@ -68,9 +69,11 @@ export async function runSubmission(
     const agent = fresh?.agent ?? (await shared.agents(lease.tenant, lease.agent));
     using _deadline = limit(agent.durability, lease, controller);
     const result = await untilAborted(respond(new RunHost({ ...run, agent }), agent), signal);
+    meter.close();
     return await end(run, undefined, result);
   } catch (thrown) {
     const error: unknown = signal.aborted ? signal.reason : thrown;
+    meter.close();
     if (error instanceof Waiting) return requests.wait();
     if (isErrorOf(error, 'lease_lost') || isOutage(error)) {
       await writer.pause(() => {}).catch(() => {});
@@ -112,6 +115,7 @@ async function openRun(
     signal: controller.signal,
     transcript: new Transcript(writer, submissionId, lease.reply !== null),
     workspace: new RunWorkspace({ ...shared, lease, writer }),
+    meter: new Meter({ lease, writer }),
     requests: new RunRequests(store, lease, writer, submissionId),
   };
 }
