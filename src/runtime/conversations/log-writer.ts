@@ -45,7 +45,8 @@ export class LogWriter {
   #pending = nothing();
   #previous: Promise<unknown> = Promise.resolve();
   #cancelFlush: (() => void) | undefined;
-  #flushedAt = -Infinity;
+  #textWaits = false;
+  #textFlushedAt = -Infinity;
   #batchesInTail = 0;
   #checkpointWanted = false;
   /** Results that are being written with a tree, and are not in the journal until that is known to have worked. */
@@ -73,7 +74,7 @@ export class LogWriter {
     if (chunk.type === 'tool-input' || chunk.type === 'message-completed') {
       this.#pending.extras = extras.filter((extra) => extra.type !== 'tool-input-delta');
     }
-    this.#flushSoon();
+    this.#flushSoon(chunk.type === 'message-delta');
   }
 
   pushExtra(chunk: ExtraChunkBody): void {
@@ -174,10 +175,15 @@ export class LogWriter {
     this.#batchesInTail = 0;
   }
 
-  /** At once after a pause, and otherwise when the interval since the last write is over. */
-  #flushSoon(): void {
-    if (this.#cancelFlush) return;
-    const waitMs = this.#flushedAt + FLUSH_INTERVAL_MS - performance.now();
+  /**
+   * Text goes at once after a pause, and otherwise an interval after the text before it. All else waits for one
+   * interval, so that a quick tool's call and its result share a commit.
+   */
+  #flushSoon(isText = false): void {
+    if (isText ? this.#textWaits : this.#cancelFlush) return;
+    this.#cancelFlush?.();
+    this.#textWaits = isText;
+    const waitMs = FLUSH_INTERVAL_MS - (isText ? performance.now() - this.#textFlushedAt : 0);
     if (waitMs > 0) {
       const timer = setTimeout(() => this.flush(), waitMs);
       this.#cancelFlush = () => clearTimeout(timer);
@@ -198,9 +204,8 @@ export class LogWriter {
     this.#pending = nothing();
     this.#cancelFlush?.();
     this.#cancelFlush = undefined;
-    if (pending.chunks.some((chunk) => chunk.type === 'message-delta') || pending.extras.length > 0) {
-      this.#flushedAt = performance.now();
-    }
+    if (this.#textWaits) this.#textFlushedAt = performance.now();
+    this.#textWaits = false;
     this.#batchesInTail++;
     return pending;
   }
