@@ -2,6 +2,7 @@ export const SCOPES = [
   'agents:read',
   'agents:write',
   'approvals:write',
+  'audit:read',
   'conversations:read',
   'conversations:write',
   'reviews:read',

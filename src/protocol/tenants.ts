@@ -16,6 +16,23 @@ export const Limits = z.strictObject({
   monthlyCostUsd: z.number().min(0).nullish(),
 });
 
+const days = z.int().min(1).max(36_500).nullish();
+
+/** After how many days each kind of thing is deleted. What is not named is kept. */
+export const Retention = z.strictObject({
+  conversationDays: days,
+  workspaceDays: days,
+  snapshotDays: days,
+  commandDays: days,
+  reviewDays: days,
+  usageDays: days,
+  auditDays: days,
+});
+export type Retention = z.infer<typeof Retention>;
+
+export const TenantState = z.enum(['active', 'suspending', 'suspended', 'deleting']);
+export type TenantState = z.infer<typeof TenantState>;
+
 const grants = {
   providers: z.array(Provider).describe('The sandbox providers that the tenant may use'),
   operatorModels: z.boolean().describe("Whether the tenant may use the operator's model keys"),
@@ -25,6 +42,7 @@ const grants = {
     .describe("The operator's agents and workflows that the tenant may use"),
   network: Network.describe("What the tenant's sandboxes may reach through this server"),
   limits: Limits,
+  retention: Retention,
 };
 
 export const NewTenant = z.strictObject({
@@ -35,13 +53,21 @@ export const NewTenant = z.strictObject({
   programs: grants.programs.default([]),
   network: grants.network.default('none'),
   limits: grants.limits.default({}),
+  retention: grants.retention.default({}),
 });
 export type NewTenant = z.infer<typeof NewTenant>;
 
 export const TenantUpdate = z.strictObject(grants).partial();
 export type TenantUpdate = z.infer<typeof TenantUpdate>;
 
-export const Tenant = z.object({ id: Name, ...grants, createdAt: Time, updatedAt: Time });
+export const Tenant = z.object({
+  id: Name,
+  ...grants,
+  state: TenantState,
+  problem: z.string().optional().describe('Why it is still suspending or deleting'),
+  createdAt: Time,
+  updatedAt: Time,
+});
 export type Tenant = z.infer<typeof Tenant>;
 
 const binding = {

@@ -7,6 +7,7 @@ import type { Db } from './schema.ts';
 /** A connection, and everything in which SQLite and Postgres differ. */
 export interface Database {
   db: Db;
+  kind: 'sqlite' | 'postgres';
   /** Whether other servers can be using it. */
   shared: boolean;
   types: { text: string; integer: string; bytes: string };
@@ -41,6 +42,7 @@ export function openSqlite(path: string): Database {
   });
   return {
     db: new Kysely({ dialect }),
+    kind: 'sqlite',
     shared: false,
     types: { text: 'text', integer: 'integer', bytes: 'blob' },
     compactTable: 'without rowid',
@@ -78,6 +80,7 @@ export async function openPostgres(url: string, logger: Logger): Promise<Databas
   pool.on('error', (error) => logger.warn({ reason: error.message }, 'Lost a database connection'));
   return {
     db: new Kysely({ dialect: new PostgresDialect({ pool }) }),
+    kind: 'postgres',
     shared: true,
     // Byte order, as in SQLite, whatever the database's locale.
     types: { text: 'text collate "C"', integer: 'bigint', bytes: 'bytea' },

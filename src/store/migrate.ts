@@ -5,10 +5,11 @@ import { initial } from './migrations/001-initial.ts';
 import { owners } from './migrations/002-owners.ts';
 import { boundSecrets } from './migrations/003-bound-secrets.ts';
 import { outbox } from './migrations/004-outbox.ts';
+import { tenantLifecycle } from './migrations/005-tenant-lifecycle.ts';
 import type { Db } from './schema.ts';
 
 /** Version n is `MIGRATIONS[n - 1]`. One that has been released never changes. */
-const MIGRATIONS = [initial, owners, boundSecrets, outbox];
+const MIGRATIONS = [initial, owners, boundSecrets, outbox, tenantLifecycle];
 
 export const SCHEMA_VERSION = MIGRATIONS.length;
 

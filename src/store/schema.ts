@@ -4,6 +4,7 @@ import type { WorkspaceState } from '../protocol/workspaces.ts';
 import type { InstallationRow } from './github-installations.ts';
 import type { JobRow } from './jobs.ts';
 import type { ReviewRow } from './reviews.ts';
+import type { TenancyTables, TenantStateColumns } from './tenancy-schema.ts';
 
 // Times are ms since 1970. JSON is stored as text, where NUL is escaped: Postgres refuses the character itself.
 
@@ -108,6 +109,8 @@ export interface WorkspaceRow {
   conversation: string | null;
   idempotency_key: string | null;
   fingerprint: string | null;
+  /** About when it was last used, if that was well after it was created. */
+  used_at?: number | null;
   /** Set while it has a running sandbox. */
   sleep_at: number | null;
   /** When it is to be destroyed, or that is to be tried again. */
@@ -187,14 +190,14 @@ export const CONVERSATION_TABLES = [
   'conversation_labels',
 ] as const;
 
-export interface Schema extends ConversationTables {
+export interface Schema extends ConversationTables, TenancyTables {
   migrations: { version: number; applied_at: number };
   settings: { name: string; value: string };
   signing_keys: { id: string; sealed: Uint8Array; created_at: number };
   /** Tickets for a WebSocket that have not been used. */
   tickets: { hash: string; target: string; caller: string; expires_at: number };
   runners: { id: string; expires_at: number; steady_from: number; steady_until: number };
-  tenants: { id: string; grants: string; created_at: number; updated_at: number };
+  tenants: { id: string; grants: string; created_at: number; updated_at: number } & TenantStateColumns;
   secrets: { tenant: string; name: string; sealed: Uint8Array; binding: string | null; updated_at: number };
   agents: { tenant: string; name: string; definition: string; created_at: number; updated_at: number };
   conversations: ConversationRow;

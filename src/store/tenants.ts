@@ -7,10 +7,21 @@ import type { Schema } from './schema.ts';
 
 export type Grants = Omit<NewTenant, 'id'>;
 
-function toTenant(row: Schema['tenants']): Tenant {
-  const grants = JSON.parse(row.grants) as Omit<Grants, 'network'>;
-  // An older row has no `network`.
-  return { id: row.id, network: 'none', ...grants, createdAt: row.created_at, updatedAt: row.updated_at };
+const NEW = { state: 'active', state_serial: 0, problem: null, abandon_sandboxes: 0 } as const;
+
+export function toTenant(row: Schema['tenants']): Tenant {
+  const grants = JSON.parse(row.grants) as Omit<Grants, 'network' | 'retention'>;
+  // An older row has neither `network` nor `retention`.
+  return {
+    id: row.id,
+    network: 'none',
+    retention: {},
+    ...grants,
+    state: row.state,
+    problem: row.problem ?? undefined,
+    createdAt: row.created_at,
+    updatedAt: row.updated_at,
+  };
 }
 
 export function tenantQueries({ db, forUpdate }: Database) {
@@ -25,7 +36,7 @@ export function tenantQueries({ db, forUpdate }: Database) {
       const now = Date.now();
       const row = await db
         .insertInto('tenants')
-        .values({ id, grants: JSON.stringify(grants), created_at: now, updated_at: now })
+        .values({ id, grants: JSON.stringify(grants), created_at: now, updated_at: now, ...NEW })
         .onConflict((conflict) => conflict.doNothing())
         .returningAll()
         .executeTakeFirst();

@@ -18,6 +18,15 @@ export interface TenantsOptions {
 export const tenantNotFound = (id: string): BulkheadError =>
   new BulkheadError('tenant_not_found', `The tenant "${id}" does not exist.`);
 
+/** Refuses a tenant that may do nothing now. */
+export function checkActive({ id, state }: Tenant): void {
+  if (state === 'active') return;
+  if (state === 'deleting') throw new BulkheadError('unauthorized', `The tenant "${id}" has been deleted.`);
+  throw new BulkheadError('tenant_suspended', `The tenant "${id}" is suspended.`, {
+    details: 'Its data is kept. An admin can resume it.',
+  });
+}
+
 /** Tenant records, and what they allow. */
 export class Tenants implements TenantPolicy {
   readonly #options: TenantsOptions;
@@ -49,6 +58,7 @@ export class Tenants implements TenantPolicy {
       ...grants,
       ...change,
       limits: { ...grants.limits, ...change.limits },
+      retention: { ...grants.retention, ...change.retention },
     }));
     if (!updated) throw tenantNotFound(id);
     return updated;
@@ -58,7 +68,9 @@ export class Tenants implements TenantPolicy {
     this.checkGrant(await this.get(id), provider);
   }
 
-  checkGrant({ id, providers }: Tenant, provider: string): void {
+  checkGrant(tenant: Tenant, provider: string): void {
+    const { id, providers } = tenant;
+    checkActive(tenant);
     this.#checkKnown(provider);
     if (!providers.includes(provider)) {
       throw new BulkheadError('forbidden', `This tenant may not use the ${provider} provider.`, {

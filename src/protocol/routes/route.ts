@@ -3,6 +3,15 @@ import type { Scope } from '../scopes.ts';
 
 export const DEFAULT_MAX_BODY_BYTES = 1024 * 1024;
 
+/** What the audit log keeps of a call. Of its body, query and reply it keeps only the fields that are named here. */
+export interface Audited {
+  /** Such as `secret.set`. Its target is the path's parameters, or else the `id` of the body or the reply. */
+  action: `${string}.${string}`;
+  body?: readonly string[];
+  query?: readonly string[];
+  reply?: readonly string[];
+}
+
 /** One operation of the HTTP API. The server, its OpenAPI document and the client are all built from these. */
 export interface Route {
   method: 'GET' | 'HEAD' | 'POST' | 'PUT' | 'PATCH' | 'DELETE';
@@ -14,6 +23,8 @@ export interface Route {
    * checks the proof that the request itself carries, such as a signature of its raw body, and throws `bad_signature`.
    */
   access: 'admin' | 'any' | 'signed' | Scope;
+  /** Every route that deletes something, or changes who may do what, says this. False is for one that needs no record. */
+  audit?: Audited | false;
   params?: z.ZodObject;
   query?: z.ZodObject;
   body?: z.ZodType;
