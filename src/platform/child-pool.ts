@@ -242,7 +242,9 @@ export class ChildPool {
 
   #warmInLull(atLast: number): void {
     setTimeout(() => {
-      if (performance.now() > Math.min(this.#lastLoan + SPARE_AFTER_MS.lull, atLast)) this.warm();
+      const searching = this.#members.values().some((member) => member.state === 'busy' && member.brief);
+      if (performance.now() > (searching ? atLast : Math.min(this.#lastLoan + SPARE_AFTER_MS.lull, atLast)))
+        this.warm();
       else this.#warmInLull(atLast);
     }, SPARE_AFTER_MS.lull).unref();
   }

@@ -20,8 +20,8 @@ export interface WalkedEntry {
 export interface WalkOptions {
   pattern: PathPattern;
   filter: Filter;
-  /** Asked of each file that the pattern finds, before the filter, whose rules cost more. */
-  wants?(this: void, file: SourceEntry): boolean;
+  /** A quick test of each entry, which comes before the pattern and the filter. */
+  wants?(this: void, entry: SourceEntry): boolean;
   signal?: AbortSignal;
 }
 
@@ -43,8 +43,9 @@ export async function* walk(
 ): AsyncGenerator<WalkedEntry[]> {
   async function open(path: string, pattern: PathPattern, outer: Filter, named: boolean): Promise<OpenFolder> {
     signal?.throwIfAborted();
-    const remaining = (await source.list(path)).toSorted((a, b) => (a.name < b.name ? 1 : -1));
-    return { path, pattern, remaining, filter: await outer.enter(path, remaining, named) };
+    const entries = await source.list(path);
+    const remaining = (wants ? entries.filter(wants) : entries).toSorted((a, b) => (a.name < b.name ? 1 : -1));
+    return { path, pattern, remaining, filter: await outer.enter(path, entries, named) };
   }
 
   const stack = [await open(start, pattern, filter, start !== '')];
@@ -59,7 +60,7 @@ export async function* walk(
     }
     const { name, kind } = entry;
     const { found, named, inside } = folder.pattern.match(name, kind === 'other' ? 'file' : kind);
-    if (!inside && (!found || wants?.(entry) === false)) continue;
+    if (!found && !inside) continue;
     const path = childPath(folder.path, name);
     if (!named && folder.filter.skips(path, entry)) continue;
     if (found && batch.push({ path, kind }) === BATCH_SIZE) {
