@@ -1,4 +1,4 @@
-import type { Binding } from '../protocol/network.ts';
+import type { Binding, Network } from '../protocol/network.ts';
 import type { SandboxOptions } from '../protocol/sandboxes.ts';
 import type { Sandbox } from './sandbox.ts';
 
@@ -26,6 +26,8 @@ export interface Connector {
   readonly startsWithFiles?: boolean;
   /** What the model should know about this provider's shell. Added to the description of the bash tool. */
   readonly shellNotes?: string;
+  /** Follows `shellNotes`, for a workspace with this `network`. */
+  networkNotes?(network: Network): string;
   /** Whether its sandboxes reach the network from this server's address, for which a tenant needs a grant. */
   readonly usesEgress?: boolean;
 

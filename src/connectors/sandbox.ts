@@ -128,6 +128,8 @@ export interface ExecRequest {
   timeoutMs: number;
   signal: AbortSignal;
   onOutput(stream: OutputStream, bytes: Uint8Array): void;
+  /** A transactional sandbox awaits this before the first effect that its draft does not hold, such as a request. */
+  beforeEffect?: () => Promise<void>;
 }
 
 export interface ExecResult {

@@ -1,4 +1,5 @@
 import type { Connector, ConnectorProvider } from '../connectors/connector.ts';
+import type { Egress } from '../connectors/egress/egress.ts';
 import type { Accounts } from '../connectors/remote/connector.ts';
 import type { RemoteProvider } from '../connectors/remote/driver.ts';
 import { pick } from '../connectors/remote/variables.ts';
@@ -21,6 +22,7 @@ export interface ProvidersOptions {
   /** The one folder that every `local` workspace is. */
   localFolder?: string;
   extensions: readonly Extension[];
+  egress?: Egress;
   /** Decides on whose accounts a vendor is used. */
   onAccounts(provider: RemoteProvider, open: (accounts: Accounts) => Connector): Connector | Promise<Connector>;
   env: Env;
@@ -39,8 +41,8 @@ const LAST_WORK_MS = 10_000;
 
 /** Each connector but `virtual` is loaded on first use. */
 export function openProviders(options: ProvidersOptions): OpenProviders {
-  const { store, listings, installation, localRoot: root, logger } = options;
-  const virtual = createVirtualConnector({ blobs: (tenant) => store.forTenant(tenant).blobs, listings });
+  const { store, listings, installation, localRoot: root, egress, logger } = options;
+  const virtual = createVirtualConnector({ blobs: (tenant) => store.forTenant(tenant).blobs, listings, egress });
   const loaders: Record<string, () => Promise<Connector>> = {
     virtual: async () => virtual,
     async local() {

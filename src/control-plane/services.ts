@@ -1,6 +1,7 @@
 import { join } from 'node:path';
 import { createModelCatalog, MODEL_KEY_NAMES } from '../agent/models/catalog.ts';
 import { Tickets } from '../auth/tickets.ts';
+import { Egress } from '../connectors/egress/egress.ts';
 import { createAddressGuard } from '../platform/address-guard.ts';
 import type { Logger } from '../platform/logger.ts';
 import { BulkheadError } from '../protocol/errors.ts';
@@ -51,6 +52,7 @@ export async function openServices(config: Config, logger: Logger, cleanUp: Asyn
     listings,
     installation,
     extensions,
+    egress: new Egress({ guard, grantOf: (tenant) => tenants.networkOf(tenant) }),
     onAccounts: (provider, open) => onEitherAccount(provider, { env: config.env, store, tenants, secrets }, open),
     logger,
   });

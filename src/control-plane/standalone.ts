@@ -3,6 +3,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { MODEL_KEY_NAMES } from '../agent/models/catalog.ts';
 import type { OpenModel } from '../agent/models/model.ts';
+import { Egress } from '../connectors/egress/egress.ts';
 import type { AddressGuard } from '../platform/address-guard.ts';
 import { createLogger } from '../platform/logger.ts';
 import { BulkheadError } from '../protocol/errors.ts';
@@ -121,6 +122,7 @@ export async function openStandalone(options: StandaloneOptions, cleanUp: AsyncD
     localRoot: join(dataDir, 'workspaces'),
     localFolder: options.folder,
     extensions,
+    egress: new Egress({ guard, grantOf: (tenant) => policy.networkOf(tenant) }),
     async onAccounts(provider, open) {
       const accounts = operatorAccount(provider, env, async () => (chosen.has(provider.name) ? [...tenants] : []));
       // A missing key is reported before the model has cost anything.

@@ -1,6 +1,8 @@
 import type { Connector } from '../connectors/connector.ts';
+import type { Egress } from '../connectors/egress/egress.ts';
 import { refuseOptions } from '../connectors/options.ts';
 import { BulkheadError } from '../protocol/errors.ts';
+import type { Network } from '../protocol/network.ts';
 import { MissingBlobError, type BlobStore } from '../store/blob-store.ts';
 import { EMPTY_HASH } from '../store/trees/format.ts';
 import { ListingCaches, TreeStore } from '../store/trees/tree-store.ts';
@@ -15,6 +17,8 @@ export { draftWithWorkspace, workspaceTreeOf } from './layout.ts';
 export interface VirtualConnectorOptions extends Partial<VirtualLimits> {
   blobs: (tenant: string) => BlobStore;
   listings?: ListingCaches;
+  /** Without it, no workspace has a network. */
+  egress?: Egress;
 }
 
 export interface VirtualConnector extends Connector {
@@ -24,13 +28,19 @@ export interface VirtualConnector extends Connector {
 
 const SHELL_NOTES =
   `The shell is simulated. Beside bash's builtins it has only these programs: ${PROGRAMS.join(' ')}. ` +
-  'There is no network, and no node, python, compiler or package manager. ' +
+  'There is no node, python, compiler or package manager. ' +
   '`&` runs in the foreground, and each stage of a pipeline ends before the next starts. ' +
   'Programs read files whole, and files do not keep their times from one call to the next.';
 
+function networkNotes(network: Network): string {
+  if (network === 'none') return 'There is no network, so curl reaches nothing.';
+  const hosts = network === 'all' ? '' : `, and only these hosts: ${network.allow.join(' ')}`;
+  return `Only curl reaches the network, over HTTP and HTTPS${hosts}. If a request is refused, it says why.`;
+}
+
 /** just-bash over a content-addressed tree. An instance is nothing but its hash, so there is none to list or delete. */
 export function createVirtualConnector(options: VirtualConnectorOptions): VirtualConnector {
-  const { blobs, listings = new ListingCaches(), ...given } = options;
+  const { blobs, listings = new ListingCaches(), egress, ...given } = options;
   const limits = { ...DEFAULT_LIMITS, ...given };
   const runner = new JobRunner(limits);
   const running = new RunningCommands();
@@ -38,14 +48,18 @@ export function createVirtualConnector(options: VirtualConnectorOptions): Virtua
     provider: 'virtual',
     transactional: true,
     shellNotes: SHELL_NOTES,
+    networkNotes,
+    usesEgress: true,
+    bindingFault: () => false,
     checkOptions: (wanted) =>
-      refuseOptions('virtual', wanted, { network: wanted.network !== 'none' && 'has no network' }),
+      refuseOptions('virtual', wanted, { network: !egress && wanted.network !== 'none' && 'has no network' }),
     create: async () => EMPTY_HASH,
     async connect(instance) {
       const { tenant, instanceId } = instance;
       const stores = { blobs: blobs(tenant), listings: listings.of(tenant) };
       await expectStored(new TreeStore(stores.blobs, stores.listings), instanceId);
-      return new VirtualSandbox({ tenant, instanceId, ...stores, limits, runner, commands: running.of(instance) });
+      const [commands, network] = [running.of(instance), instance.options?.network ?? 'none'];
+      return new VirtualSandbox({ tenant, instanceId, ...stores, limits, runner, commands, egress, network });
     },
     async *list() {},
     suspend: (instance) => running.stopAll(instance),

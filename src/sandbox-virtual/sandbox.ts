@@ -1,3 +1,4 @@
+import type { Egress } from '../connectors/egress/egress.ts';
 import { fileNotFound, notAFile, notAFolder, rootNotRemovable, tooLongName } from '../connectors/file-errors.ts';
 import type {
   CaptureRequest,
@@ -14,6 +15,7 @@ import type {
   UnpackRequest,
 } from '../connectors/sandbox.ts';
 import { glob } from '../connectors/search/glob.ts';
+import type { Network } from '../protocol/network.ts';
 import type { BlobStore } from '../store/blob-store.ts';
 import { writeContent } from '../store/trees/content.ts';
 import { FILE_MODE, isName } from '../store/trees/format.ts';
@@ -23,6 +25,7 @@ import { StagedBlobs } from '../store/trees/staged-blobs.ts';
 import { TreeStore, type ListingCache } from '../store/trees/tree-store.ts';
 import { WorkingTree, type FolderNode, type TreeNode } from '../store/trees/working-tree.ts';
 import { JobFiles } from './jobs/job-files.ts';
+import { JobNetwork } from './jobs/job-network.ts';
 import type { JobRunner } from './jobs/runner.ts';
 import type { WorkspaceCommands } from './jobs/running.ts';
 import { WORKSPACE, WORKSPACE_NAME, workspaceTreeOf } from './layout.ts';
@@ -38,6 +41,8 @@ export interface SandboxParts {
   limits: VirtualLimits;
   runner: JobRunner;
   commands: WorkspaceCommands;
+  egress: Egress | undefined;
+  network: Network;
 }
 
 /** One line of changes to a tree. Each change is made whole or not at all. */
@@ -101,11 +106,13 @@ export class VirtualSandbox implements Sandbox {
   }
 
   exec(request: ExecRequest): Promise<ExecResult> {
-    const { tenant, runner, commands } = this.#parts;
+    const { tenant, runner, commands, egress, network } = this.#parts;
     return commands.run(request.id, request.signal, async (signal) => {
       const files = this.#jobFiles();
       await folderAt(await WorkingTree.open(this.#store, files.root), request.cwd ?? '');
-      const { tree, ...result } = await runner.exec(tenant, files, { ...request, signal });
+      const command = { ...request, signal };
+      using way = new JobNetwork(egress, { tenant, network, secrets: request.boundSecrets ?? [] }, command);
+      const { tree, ...result } = await runner.exec(tenant, files, command, way);
       if (tree === undefined || tree === files.root) return result;
       await files.accept(tree);
       await this.#change((current) => merge(this.#store, files.root, current, tree));

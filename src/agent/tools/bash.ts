@@ -34,6 +34,7 @@ export function bashTool(shellNotes: string | undefined): Tool<z.output<typeof i
         timeoutMs: Math.ceil(timeout * 1000),
         signal: context.signal,
         onOutput: (stream, bytes) => tail.push(stream, bytes),
+        beforeEffect: () => context.begin(),
       });
       const output = shownOutput(tail);
       const notes = [endNote(result, timeout), result.rolledBack && 'None of its changes to files were kept.'];

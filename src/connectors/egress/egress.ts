@@ -8,17 +8,11 @@ import { allows } from '../../platform/hosts.ts';
 import { BulkheadError } from '../../protocol/errors.ts';
 import { FRAMING_HEADER, type Network } from '../../protocol/network.ts';
 import { echoMasker, substitute, type BoundSecret, type Header } from './bound-secrets.ts';
+import { EGRESS_LIMITS, requestTooLarge, responseTooLarge } from './limits.ts';
 
-export const EGRESS_LIMITS = {
-  maxRequestBytes: 16 * 1024 * 1024,
-  /** After decoding, where the server decodes. */
-  maxResponseBytes: 100 * 1024 * 1024,
-  /** From the look-up of the host to the last byte. */
-  timeoutMs: 10 * 60_000,
-  maxPerTenant: 16,
-};
-
-export interface EgressOptions extends Partial<typeof EGRESS_LIMITS> {
+export interface EgressOptions extends Partial<
+  Pick<typeof EGRESS_LIMITS, 'maxResponseBytes' | 'timeoutMs' | 'maxPerTenant'>
+> {
   guard: AddressGuard;
   /** What the operator lets a tenant reach. Asked for each request, so that a change holds at once. */
   grantOf(tenant: string): Promise<Network>;
@@ -61,11 +55,10 @@ const DECODERS: Record<string, () => Transform> = {
 const refusal = (message: string, details?: string): BulkheadError =>
   new BulkheadError('address_refused', message, { details });
 const listed = (network: Network): string => (typeof network === 'string' ? 'no host' : network.allow.join(', '));
-export const megabytes = (bytes: number): string => `${bytes / 1024 / 1024} MB`;
 
 /** The way out for sandboxes that have no network of their own. It follows no redirect, so each hop is checked anew. */
 export class Egress {
-  readonly #options: Required<EgressOptions>;
+  readonly #options: EgressOptions & typeof EGRESS_LIMITS;
   readonly #underWay = new Map<string, number>();
 
   constructor(options: EgressOptions) {
@@ -74,7 +67,6 @@ export class Egress {
 
   /** Refuses with `address_refused` and the reason. The caller has to connect to the address that it gets. */
   async admit({ tenant, network }: Sender, url: URL): ReturnType<AddressGuard['resolve']> {
-    if (network === 'none') throw refusal('This workspace has no network.');
     if (!allows(network, url)) {
       throw refusal(`${url.hostname} is not on this workspace's allow list, which has: ${listed(network)}.`);
     }
@@ -91,13 +83,15 @@ export class Egress {
     request: OutgoingRequest,
     stop: AbortSignal,
   ): AsyncGenerator<ResponseHead | Buffer, void> {
-    const { maxRequestBytes, maxResponseBytes, timeoutMs } = this.#options;
+    const { maxRequestBytes, maxHeadBytes, maxResponseBytes, timeoutMs } = this.#options;
+    const headBytes = request.headers.reduce(
+      (sum, [name, value]) => sum + name.length + value.length + 4,
+      request.url.length + request.method.length,
+    );
+    if (headBytes > maxHeadBytes || (request.body?.length ?? 0) > maxRequestBytes) throw requestTooLarge();
     const url = URL.parse(request.url);
     if (!url) throw new BulkheadError('invalid_request', 'The URL is malformed.');
     if (REFUSED_METHOD.test(request.method)) throw refusal(`The method ${request.method} is not allowed.`);
-    if ((request.body?.length ?? 0) > maxRequestBytes) {
-      throw new BulkheadError('too_large', `A request can carry at most ${megabytes(maxRequestBytes)}.`);
-    }
 
     using cleanUp = new DisposableStack();
     cleanUp.defer(this.#takePlace(sender.tenant));
@@ -117,9 +111,7 @@ export class Egress {
       };
       let size = 0;
       for await (const piece of body as AsyncIterable<Buffer>) {
-        if ((size += piece.length) > maxResponseBytes) {
-          throw new BulkheadError('too_large', `A response can have at most ${megabytes(maxResponseBytes)}.`);
-        }
+        if ((size += piece.length) > maxResponseBytes) throw responseTooLarge(maxResponseBytes);
         yield sender.secrets.length > 0 ? Buffer.from(masker.push(piece.toString('latin1')), 'latin1') : piece;
       }
       // Where only the end of the connection ends the body, to cut it looks like its end.

@@ -1,9 +1,9 @@
+import { LRUCache } from 'lru-cache';
 import type { Environment } from '../../agent/session/host.ts';
 import { discoverContext } from '../../agent/skills/discover.ts';
 import { backgroundTool } from '../../agent/tools/background.ts';
 import { sandboxTools } from '../../agent/tools/sandbox-tools.ts';
 import type { Tool } from '../../agent/tools/tool.ts';
-import type { Connector } from '../../connectors/connector.ts';
 import { BulkheadError } from '../../protocol/errors.ts';
 import { EMPTY_HASH } from '../../store/trees/format.ts';
 import type { WorkspaceServices } from '../workspaces/index.ts';
@@ -12,7 +12,11 @@ import type { RunWorkspace } from './run-workspace.ts';
 type Found = Omit<Environment, 'tools'>;
 
 const NOTHING: Found = { instructions: undefined, skills: [], problems: [] };
-const toolsets = new WeakMap<Connector, Tool[]>();
+/** By what the bash tool is to say of its shell. */
+const toolsets = new LRUCache<string, Tool[]>({
+  max: 256,
+  memoMethod: (notes) => [...sandboxTools(notes), backgroundTool],
+});
 
 /** The tools of the workspace's provider, and what its files have to say to an agent. */
 export async function openEnvironment(
@@ -21,8 +25,8 @@ export async function openEnvironment(
   tenant: string,
   signal: AbortSignal,
 ): Promise<Environment> {
-  const { connector, row } = await workspace.locate();
-  if (!toolsets.has(connector)) toolsets.set(connector, [...sandboxTools(connector.shellNotes), backgroundTool]);
+  const { connector, row, options } = await workspace.locate();
+  const notes = [connector.shellNotes, connector.networkNotes?.(options.network ?? 'none')].filter(Boolean).join(' ');
 
   async function inTree(tree: string): Promise<Found> {
     if (tree === EMPTY_HASH) return NOTHING;
@@ -55,5 +59,5 @@ export async function openEnvironment(
     if (!(error instanceof BulkheadError) || signal.aborted || error.type === 'lease_lost') throw error;
     return { ...NOTHING, problems: [`The workspace's AGENTS.md and skills could not be read: ${error.message}`] };
   });
-  return { tools: toolsets.get(connector)!, ...found };
+  return { tools: toolsets.memo(notes), ...found };
 }

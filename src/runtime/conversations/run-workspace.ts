@@ -1,9 +1,10 @@
 import type { Connector } from '../../connectors/connector.ts';
-import type { SandboxChoice, WorkspaceSource } from '../../protocol/sandboxes.ts';
+import type { SandboxChoice, SandboxOptions, WorkspaceSource } from '../../protocol/sandboxes.ts';
 import type { ConversationRow, WorkspaceRow } from '../../store/schema.ts';
 import type { Store } from '../../store/store.ts';
 import { joinVariables, NO_VARIABLES, type Variables } from '../../tenants/policy.ts';
 import type { WorkspaceServices } from '../workspaces/index.ts';
+import { specOf } from '../workspaces/providers.ts';
 import type { Visit } from '../workspaces/visit.ts';
 import type { VisitRequest, Witness } from '../workspaces/visits.ts';
 import type { LogWriter } from './log-writer.ts';
@@ -58,11 +59,12 @@ export class RunWorkspace implements Witness {
   }
 
   /** A conversation stays with its first provider, whatever its agent says later. */
-  async locate(): Promise<{ connector: Connector; row: WorkspaceRow | undefined }> {
+  async locate(): Promise<{ connector: Connector; row: WorkspaceRow | undefined; options: SandboxOptions }> {
     const row = await this.find(this.#id ?? this.source.workspace ?? null);
     // Attached at once, so that each settlement notes its files for a fork.
     if (row && this.#id === null) await this.#record(row.id);
-    return { row, connector: await this.#options.services.providers.get(row?.provider ?? this.#choice.provider) };
+    const connector = await this.#options.services.providers.get(row?.provider ?? this.#choice.provider);
+    return { row, connector, options: row ? specOf(row) : this.#choice };
   }
 
   async ensure(signal: AbortSignal): Promise<string> {

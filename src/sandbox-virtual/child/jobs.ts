@@ -3,12 +3,14 @@ import { grep } from '../../connectors/search/grep.ts';
 import { BulkheadError } from '../../protocol/errors.ts';
 import { BLOB_OVERHEAD_BYTES } from '../../store/trees/staged-blobs.ts';
 import { WorkingTree } from '../../store/trees/working-tree.ts';
+import { curlCommand } from '../curl/command.ts';
 import { gitCommand } from '../git/command.ts';
 import type { ExecJob, FromChild, GrepJob } from '../jobs/messages.ts';
 import { runScript } from '../shell/run-script.ts';
 import { TreeSource, type Sketches } from '../tree-source.ts';
 import { Output } from './output.ts';
 import { RemoteFiles } from './remote-files.ts';
+import { RemoteNetwork } from './remote-network.ts';
 import { TreeFs } from './tree-fs.ts';
 
 /** Enough for about 250 MB of text. A child serves one tenant, whose searches share these. */
@@ -20,12 +22,14 @@ const sketches: Sketches = new LRUCache({
 /** One command or search, as a child runs it. */
 export class Job {
   readonly files: RemoteFiles;
+  readonly network: RemoteNetwork;
   readonly #send: (message: FromChild) => void;
   readonly #stop = new AbortController();
 
   constructor(send: (message: FromChild) => void) {
     this.#send = send;
     this.files = new RemoteFiles(send);
+    this.network = new RemoteNetwork(send);
   }
 
   stop(): void {
@@ -49,7 +53,7 @@ export class Job {
     const { exitCode } = await runScript({
       ...job,
       fs: new TreeFs(tree),
-      commands: [gitCommand(tree)],
+      commands: [gitCommand(tree), curlCommand(this.network)],
       signal: this.#stop.signal,
       onOutput: (stream, bytes) => output.write(stream, bytes),
       onRest: (resting) => this.#send({ kind: 'resting', resting }),

@@ -20,6 +20,7 @@ const jobs = new Map<number, Job>();
 
 const send = connectToParent<Numbered<ToChild>, Numbered<FromChild>>(([number, message]) => {
   if (message.kind === 'blobs') return jobs.get(number)?.files.receive(message.blobs);
+  if (message.kind === 'answer') return jobs.get(number)?.network.receive(message);
   if (message.kind === 'stop') return jobs.get(number)?.stop();
   const job = new Job((reply) => jobs.has(number) && send([number, reply]));
   jobs.set(number, job);

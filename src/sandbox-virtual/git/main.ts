@@ -43,7 +43,7 @@ const SUBCOMMANDS = new Map<string, Subcommand>(
 );
 
 const AVAILABLE = `It has: ${[...SUBCOMMANDS.keys(), 'config', 'init'].sort().join(', ')}.`;
-const NO_NETWORK = 'The sandbox has no network.';
+const NO_NETWORK = 'This git has no network.';
 const INSTEAD = new Map([
   ...['clone', 'fetch', 'pull', 'push', 'ls-remote'].map((name) => [name, NO_NETWORK] as const),
   ['grep', 'Use rg or grep -r.'],

@@ -6,6 +6,7 @@ import { HOME, WORKSPACE } from '../layout.ts';
 import type { VirtualLimits } from '../limits.ts';
 import { confinedChild } from './confinement.ts';
 import type { JobFiles } from './job-files.ts';
+import type { JobNetwork } from './job-network.ts';
 import type { ExecJob, FromChild, GrepJob } from './messages.ts';
 import { Switchboard } from './switchboard.ts';
 
@@ -26,6 +27,7 @@ interface Run {
   job: ExecJob | GrepJob;
   signal: AbortSignal;
   onOutput?: ExecRequest['onOutput'];
+  network?: JobNetwork;
 }
 
 class Overdue extends Error {}
@@ -49,7 +51,12 @@ export class JobRunner {
   }
 
   /** `tree` is what the command made of the files. It has not been checked yet. */
-  async exec(tenant: string, files: JobFiles, request: ExecRequest): Promise<ExecResult & { tree?: string }> {
+  async exec(
+    tenant: string,
+    files: JobFiles,
+    request: ExecRequest,
+    network: JobNetwork,
+  ): Promise<ExecResult & { tree?: string }> {
     const { command, stdin, signal } = request;
     const job: ExecJob = {
       kind: 'exec',
@@ -65,6 +72,7 @@ export class JobRunner {
       files,
       job,
       signal,
+      network,
       onOutput: (...output) => request.onOutput(...output),
     });
     if (outcome.kind === 'cut off') return { end: outcome.end, exitCode: null, rolledBack: true };
@@ -128,7 +136,7 @@ export class JobRunner {
   }
 
   /** Serves a job until its last message. The pool kills the child if this rejects. */
-  async #attend(child: Child, loan: Loan, { files, job, signal, onOutput }: Run) {
+  async #attend(child: Child, loan: Loan, { files, job, signal, onOutput, network }: Run) {
     type Last = Extract<FromChild, { kind: 'ended' | 'found' | 'refused' }>;
     const { promise, resolve, reject } = Promise.withResolvers<Last>();
     const switchboard = this.#switchboards.get(child) ?? new Switchboard(child);
@@ -142,6 +150,8 @@ export class JobRunner {
         } else if (message.kind === 'put') await files.put(message.blobs);
         else if (message.kind === 'output') onOutput?.(message.stream, message.bytes);
         else if (message.kind === 'resting') loan.rest(message.resting);
+        else if (message.kind === 'request' || message.kind === 'more' || message.kind === 'hang up')
+          network?.hear(message, (answer) => line.send(answer));
         else return (resolve(message), true);
         return false;
       },

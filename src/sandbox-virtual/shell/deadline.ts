@@ -35,14 +35,15 @@ export class Deadline {
     this.#turnEnd = performance.now() + TURN_MS;
   }
 
-  async sleep(ms: number): Promise<void> {
+  async sleep(ms: number, wake?: AbortSignal): Promise<void> {
     if (this.passed) return;
     const left = Math.max(0, this.#end - performance.now());
     const rests = ms >= TURN_MS;
     if (rests) this.#onRest?.(true);
-    await setTimeout(Math.min(ms, left), undefined, { signal: this.#signal }).catch(() => {});
+    const signal = AbortSignal.any([this.#signal, wake].filter((one) => one !== undefined));
+    await setTimeout(Math.min(ms, left), undefined, { signal }).catch(() => {});
     // A timer can fire a moment before the clock agrees.
-    if (ms >= left) this.#sleptOut = true;
+    if (ms >= left && !wake?.aborted) this.#sleptOut = true;
     if (rests) this.#onRest?.(false);
   }
 }

@@ -45,6 +45,15 @@ export async function withTimeLimit(timeoutMs: number, work: Work): Promise<Exec
 
 export const sleep = (ms: number): Promise<void> => currentScope().deadline.sleep(ms);
 
+/** Work that waits on the world outside counts as sleep. Its signal fires after `ms`, or at the script's deadline. */
+export async function whileWaiting(ms: number, work: (signal: AbortSignal) => Promise<void>): Promise<void> {
+  const over = new AbortController();
+  const slept = currentScope()
+    .deadline.sleep(ms, over.signal)
+    .then(() => over.abort());
+  await work(over.signal).finally(() => (over.abort(), slept));
+}
+
 export class StreamingInterpreter extends justBash.Interpreter {
   constructor(options: unknown, state: unknown) {
     super(options, state);

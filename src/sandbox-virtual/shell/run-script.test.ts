@@ -194,7 +194,9 @@ test('every listed program works in a process without workers, add-ons or writes
     yq: '. in',
     zcat: '< <(gzip < in)',
   };
-  const commands = PROGRAMS.filter((name) => name !== 'git').map((name) => `${name} ${ARGUMENTS[name] ?? 'in'}`);
+  const commands = PROGRAMS.filter((name) => name !== 'git' && name !== 'curl').map(
+    (name) => `${name} ${ARGUMENTS[name] ?? 'in'}`,
+  );
   const program = `
     import { InMemoryFs } from 'just-bash';
     import { runScript } from './run-script.ts';

@@ -48,7 +48,7 @@ export async function remote({ repository, args, out }: Call): Promise<void> {
     if (!urls.has(name)) throw new GitFailure(`error: No such remote '${name}'`, 2);
     return out.print(`${urls.get(name)}\n`);
   }
-  if (action) throw unsupported(`'git remote ${action}'`, 'The sandbox has no network.');
+  if (action) throw unsupported(`'git remote ${action}'`, 'This git has no network.');
   for (const [key, url] of urls)
     out.lines(options.has('verbose') ? [`${key}\t${url} (fetch)`, `${key}\t${url} (push)`] : [key]);
 }

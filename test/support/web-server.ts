@@ -1,0 +1,47 @@
+import { once } from 'node:events';
+import { createServer, type IncomingHttpHeaders, type RequestListener } from 'node:http';
+import type { AddressInfo } from 'node:net';
+import { buffer } from 'node:stream/consumers';
+import { gzipSync } from 'node:zlib';
+
+export interface Seen {
+  method: string;
+  path: string;
+  headers: IncomingHttpHeaders;
+  body: Buffer;
+}
+
+/**
+ * A site on loopback that records its requests. `/echo` repeats the request's headers as JSON, `/gzip` does so
+ * compressed, `/mirror` sends the body back, `/status/N` has that status, `/redirect/N?to=URL` redirects, and `/hang`
+ * sends one line and no end. Anything else says hello.
+ */
+export async function startWebServer(
+  create: (listener: RequestListener) => ReturnType<typeof createServer> = createServer,
+) {
+  const seen: Seen[] = [];
+  const counts = { connections: 0, hanging: 0 };
+  const server = create(async (request, response) => {
+    const { method = '', url: path = '', headers } = request;
+    const body = await buffer(request).catch(() => Buffer.alloc(0));
+    seen.push({ method, path, headers, body });
+    const url = new URL(path, 'http://site.test');
+    const [, route, status] = url.pathname.split('/');
+    if (route === 'echo') response.setHeader('x-echo', headers.authorization ?? '').end(JSON.stringify(headers));
+    else if (route === 'gzip') response.setHeader('content-encoding', 'gzip').end(gzipSync(JSON.stringify(headers)));
+    else if (route === 'mirror') response.end(body);
+    else if (route === 'status') response.writeHead(Number(status)).end('sorry\n');
+    else if (route === 'redirect') response.writeHead(Number(status), { location: url.searchParams.get('to')! }).end();
+    else if (route === 'hang') {
+      counts.hanging++;
+      response.on('close', () => counts.hanging--).write('first\n');
+    } else response.setHeader('content-type', 'text/plain').end('héllo\n');
+  });
+  server.on('connection', () => counts.connections++);
+  await once(server.listen(0, '127.0.0.1'), 'listening');
+  const { port } = server.address() as AddressInfo;
+  const host = `127.0.0.1:${port}`;
+  return { port, host, url: `http://${host}`, seen, counts, close: () => server.close().closeAllConnections() };
+}
+
+export type WebServer = Awaited<ReturnType<typeof startWebServer>>;
