@@ -7,6 +7,8 @@ import type { Db } from './schema.ts';
 /** A connection, and everything in which SQLite and Postgres differ. */
 export interface Database {
   db: Db;
+  /** On Postgres, a handle to which the database shows only this tenant's rows. */
+  boundTo: (tenant: string) => Db;
   kind: 'sqlite' | 'postgres';
   /** Whether other servers can be using it. */
   shared: boolean;
@@ -40,8 +42,10 @@ export function openSqlite(path: string): Database {
       },
     },
   });
+  const db: Db = new Kysely({ dialect });
   return {
-    db: new Kysely({ dialect }),
+    db,
+    boundTo: () => db,
     kind: 'sqlite',
     shared: false,
     types: { text: 'text', integer: 'integer', bytes: 'blob' },
@@ -65,6 +69,7 @@ function prepare(database: DatabaseSync, text: string): SqliteStatement {
 
 export async function openPostgres(url: string, logger: Logger): Promise<Database> {
   const { Pool, TypeOverrides, types } = await import('pg');
+  const { tenantHandles } = await import('./bound-postgres.ts');
   const overrides = new TypeOverrides();
   overrides.setTypeParser(types.builtins.INT8, Number);
   const pool = new Pool({
@@ -80,6 +85,7 @@ export async function openPostgres(url: string, logger: Logger): Promise<Databas
   pool.on('error', (error) => logger.warn({ reason: error.message }, 'Lost a database connection'));
   return {
     db: new Kysely({ dialect: new PostgresDialect({ pool }) }),
+    boundTo: tenantHandles(pool),
     kind: 'postgres',
     shared: true,
     // Byte order, as in SQLite, whatever the database's locale.

@@ -6,20 +6,29 @@ import { owners } from './migrations/002-owners.ts';
 import { boundSecrets } from './migrations/003-bound-secrets.ts';
 import { outbox } from './migrations/004-outbox.ts';
 import { tenantLifecycle } from './migrations/005-tenant-lifecycle.ts';
+import { secureRows } from './row-security.ts';
 import type { Db } from './schema.ts';
+import { findTenantTables, refuseDeletedTenants, tablesMadeBy, type TenantTable } from './tenant-tables.ts';
 
 /** Version n is `MIGRATIONS[n - 1]`. One that has been released never changes. */
-const MIGRATIONS = [initial, owners, boundSecrets, outbox, tenantLifecycle];
+export const MIGRATIONS = [initial, owners, boundSecrets, outbox, tenantLifecycle];
 
 export const SCHEMA_VERSION = MIGRATIONS.length;
 
-async function appliedVersion(db: Db): Promise<number> {
+const tablesOf = (database: Database, migrations = MIGRATIONS): string[] =>
+  tablesMadeBy(migrations.flatMap((migration) => migration(database)));
+
+/** Every table that holds tenants' data. */
+export const tenantTables = (database: Database): Promise<TenantTable[]> =>
+  findTenantTables(database, tablesOf(database));
+
+async function appliedVersion(db: Db, known = SCHEMA_VERSION): Promise<number> {
   const newest = await db.selectFrom('migrations').select('version').orderBy('version', 'desc').executeTakeFirst();
   const applied = newest?.version ?? 0;
-  if (applied <= SCHEMA_VERSION) return applied;
+  if (applied <= known) return applied;
   throw new BulkheadError(
     'runtime_unavailable',
-    `The database has schema version ${applied}, but this Bulkhead knows only versions up to ${SCHEMA_VERSION}.`,
+    `The database has schema version ${applied}, but this Bulkhead knows only versions up to ${known}.`,
     { details: 'Upgrade Bulkhead, or restore a backup from before the upgrade.' },
   );
 }
@@ -30,19 +39,24 @@ export async function schemaVersion({ db, hasMigrations }: Database): Promise<nu
 }
 
 /** Brings the schema up to date in one transaction, so that a crash leaves it as it was. */
-export async function migrate(database: Database): Promise<void> {
+export async function migrate(database: Database, migrations = MIGRATIONS): Promise<void> {
   await database.db.transaction().execute(async (trx) => {
     await database.lockSchema.execute(trx);
     await sql`create table if not exists migrations (version bigint primary key, applied_at bigint not null)`.execute(
       trx,
     );
-    const applied = await appliedVersion(trx);
-    for (const [index, migration] of MIGRATIONS.entries().drop(applied)) {
+    const applied = await appliedVersion(trx, migrations.length);
+    for (const [index, migration] of migrations.entries().drop(applied)) {
       for (const statement of migration(database)) await sql.raw(statement).execute(trx);
       await trx
         .insertInto('migrations')
         .values({ version: index + 1, applied_at: Date.now() })
         .execute();
     }
+    // So that no migration has to think of either.
+    const [inside, ours] = [{ ...database, db: trx }, tablesOf(database, migrations)];
+    const tables = await findTenantTables(inside, ours);
+    await refuseDeletedTenants(inside, tables);
+    if (database.kind === 'postgres') await secureRows(inside, tables, ours);
   });
 }

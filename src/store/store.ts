@@ -8,9 +8,10 @@ import { findInstallation, githubInstallationQueries } from './github-installati
 import { GroupCommit } from './group-commit.ts';
 import { installationQueries } from './installation.ts';
 import { jobQueries, outboxQueries } from './jobs.ts';
-import { migrate } from './migrate.ts';
+import { migrate, tenantTables } from './migrate.ts';
 import { requestQueries } from './requests.ts';
 import { reviewQueries } from './reviews.ts';
+import { unsecuredTables } from './row-security.ts';
 import { runnerQueries } from './runners.ts';
 import type { ConversationKey } from './schema.ts';
 import { secretQueries } from './secrets.ts';
@@ -23,7 +24,27 @@ import { workspaceQueries } from './workspaces.ts';
 export type Store = ReturnType<typeof storeOn>;
 
 /** All that request code gets: no query of it can name another tenant. */
-export type TenantStore = ReturnType<Store['forTenant']>;
+export type TenantStore = ReturnType<typeof tenantStore>;
+
+function tenantStore(database: Database, tenant: string, cache: BlobCache) {
+  const { db } = database;
+  return {
+    tenant,
+    agents: agentQueries(db, tenant),
+    secrets: secretQueries(db, tenant),
+    conversations: conversationQueries(db, tenant),
+    requests: requestQueries(db, tenant),
+    workspaces: workspaceQueries(db, tenant),
+    snapshots: snapshotQueries(db, tenant),
+    commands: commandQueries(db, tenant),
+    execs: execQueries(db, tenant),
+    jobs: jobQueries(db, tenant),
+    reviews: reviewQueries(db, tenant),
+    githubInstallations: githubInstallationQueries(db, tenant),
+    garbage: garbageQueries(db, tenant, cache),
+    blobs: blobQueries(db, tenant, cache),
+  };
+}
 
 /** Migrates the database, and takes it over: closing the store closes it. */
 export async function openStore(database: Database): Promise<Store> {
@@ -53,22 +74,8 @@ export function storeOn(database: Database) {
     findGitHubInstallation: (id: number) => findInstallation(db, id),
     findConversations: (keys: readonly ConversationKey[]) => findConversations(db, keys),
 
-    forTenant: (tenant: string) => ({
-      tenant,
-      agents: agentQueries(db, tenant),
-      secrets: secretQueries(db, tenant),
-      conversations: conversationQueries(db, tenant),
-      requests: requestQueries(db, tenant),
-      workspaces: workspaceQueries(db, tenant),
-      snapshots: snapshotQueries(db, tenant),
-      commands: commandQueries(db, tenant),
-      execs: execQueries(db, tenant),
-      jobs: jobQueries(db, tenant),
-      reviews: reviewQueries(db, tenant),
-      githubInstallations: githubInstallationQueries(db, tenant),
-      garbage: garbageQueries(db, tenant, cache),
-      blobs: blobQueries(db, tenant, cache),
-    }),
+    forTenant: (tenant: string) => tenantStore({ ...database, db: database.boundTo(tenant) }, tenant, cache),
+    unsecuredTables: async () => unsecuredTables(database, await tenantTables(database)),
 
     async close(): Promise<void> {
       await commits.idle();

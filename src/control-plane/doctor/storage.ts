@@ -4,6 +4,7 @@ import { readKeyFile } from '../../auth/master-key.ts';
 import { createLogger } from '../../platform/logger.ts';
 import { openPostgres, openSqlite, type Database } from '../../store/dialects.ts';
 import { SCHEMA_VERSION, schemaVersion } from '../../store/migrate.ts';
+import { HOW_TO_SECURE } from '../../store/row-security.ts';
 import { storeOn, type Store } from '../../store/store.ts';
 import type { Config } from '../config.ts';
 import { givenKey, keyFilePath, sqlitePath, unlock, type Installation } from '../installation.ts';
@@ -48,6 +49,8 @@ export async function checkDatabase(
   });
   if (!found) return undefined;
   report.add('database', describeSchema(name, found.version));
+  if (config.databaseUrl && found.version === SCHEMA_VERSION)
+    await report.check('row-level security', advice, () => judgeRowSecurity(found.store!));
 
   const keyAdvice = `Let the server's user read ${keyFilePath(config.dataDir)}.`;
   const key = await report.obtain('master key', keyAdvice, () => tryKey(config, found.store));
@@ -67,6 +70,12 @@ function describeSchema(name: string, version: number): string {
   if (version === 0) return `${name} holds no data yet. The first start sets it up.`;
   const upgrade = version < SCHEMA_VERSION ? ` The next start migrates it to ${SCHEMA_VERSION}.` : '';
   return `${name} has schema version ${version}.${upgrade}`;
+}
+
+async function judgeRowSecurity(store: Store): Promise<Verdict> {
+  const open = await store.unsecuredTables();
+  if (open.length === 0) return "In force: Postgres itself keeps a tenant's queries to that tenant's rows.";
+  return { status: 'warning', message: `Not in force for ${open.join(', ')}.`, fix: HOW_TO_SECURE };
 }
 
 async function tryKey(config: Config, store?: Store): Promise<{ verdict: Verdict; installation?: Installation }> {
