@@ -10,7 +10,7 @@ const SHOWN_LINE_LENGTH = 200;
 const EXIT_CODES = { completed: 0, failed: 1, aborted: 130 };
 
 /** Live activity on stderr. Every line has a mark in front, so that a CI runner takes none for a command of its own. */
-class Activity {
+export class Activity {
   #midLine = false;
 
   text(delta: string): void {

@@ -2,6 +2,7 @@ import { Command, Option } from 'commander';
 import { VERSION } from '../platform/version.ts';
 import { withBudget } from './budget.ts';
 import { collect, withServer } from './options.ts';
+import { addReviewCommands } from './review-commands.ts';
 import { describeFailure } from './terminal.ts';
 import { addWorkspaceCommands } from './workspace/commands.ts';
 
@@ -95,6 +96,7 @@ withServer(program.command('deny'))
   .option('--reason <text>', 'tell the model why')
   .action(async (id, options) => (await import('./requests.ts')).decide(id, false, options));
 
+addReviewCommands(program);
 addWorkspaceCommands(program);
 
 program

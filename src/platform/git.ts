@@ -21,13 +21,19 @@ kill $!
 wait 2>/dev/null
 exit $status`;
 
-const ENVIRONMENT = {
+const ISOLATED = {
   // Keeps git from ~/.gitconfig, and curl from ~/.netrc.
   HOME: '/dev/null',
-  LC_ALL: 'C',
   GIT_ALLOW_PROTOCOL: 'http:https',
-  GIT_ATTR_NOSYSTEM: '1',
   GIT_CONFIG_NOSYSTEM: '1',
+};
+
+/** These would lead git back to the user's own repository. A hook is started with some of them. */
+const LOCATING_VARIABLE = /^GIT_(.*_(DIR|DIRECTORY|DIRECTORIES|FILE)|WORK_TREE|CONFIG|NAMESPACE|QUARANTINE_PATH)$/;
+
+const ENVIRONMENT = {
+  LC_ALL: 'C',
+  GIT_ATTR_NOSYSTEM: '1',
   GIT_NO_REPLACE_OBJECTS: '1',
   GIT_TERMINAL_PROMPT: '0',
 };
@@ -36,7 +42,6 @@ const CONFIG = {
   'core.hooksPath': '/dev/null',
   'fetch.recurseSubmodules': 'no',
   'gc.auto': '0',
-  'http.followRedirects': 'false',
   'maintenance.auto': 'false',
 };
 
@@ -47,6 +52,8 @@ export interface GitOptions {
   timeoutMs?: number;
   /** Travels in the environment, never on a command line. */
   config?: Record<string, string>;
+  /** The environment of a user at a command line, whose own settings and credentials then apply. Never a tenant's. */
+  asUser?: NodeJS.ProcessEnv;
   stdin?: string;
   /** Masked in errors. */
   secrets?: readonly string[];
@@ -73,20 +80,28 @@ export async function createRepository(folder: string): Promise<void> {
   await writeFile(join(folder, 'HEAD'), 'ref: refs/heads/main\n');
 }
 
-function environmentFor({ repository, config, maxObjectBytes }: GitOptions): NodeJS.ProcessEnv {
+const userEnvironment = (env: NodeJS.ProcessEnv): NodeJS.ProcessEnv => ({
+  ...Object.fromEntries(Object.entries(env).filter(([name]) => !LOCATING_VARIABLE.test(name))),
+  GIT_ALLOW_PROTOCOL: 'http:https:ssh:git:file',
+});
+
+function environmentFor({ repository, config, asUser, maxObjectBytes }: GitOptions): NodeJS.ProcessEnv {
   // Git cannot be told to skip a repository's own config, which can name programs to run.
   if (['config', 'commondir'].some((name) => existsSync(join(repository, name)))) {
     throw new Error(`${repository} has a config of its own, so git will not be run in it.`);
   }
-  const settings = Object.entries({ ...config, ...CONFIG });
+  const settings = Object.entries({ ...config, ...CONFIG, ...(!asUser && { 'http.followRedirects': 'false' }) });
+  // The user's environment may have settings of its own.
+  const first = Number(asUser?.GIT_CONFIG_COUNT ?? 0);
   return {
+    ...(asUser ? userEnvironment(asUser) : ISOLATED),
     ...ENVIRONMENT,
     PATH: process.env.PATH,
     GIT_DIR: resolve(repository),
     GIT_ALLOC_LIMIT: String(maxObjectBytes ?? 0),
-    GIT_CONFIG_COUNT: String(settings.length),
-    ...Object.fromEntries(settings.map(([key], at) => [`GIT_CONFIG_KEY_${at}`, key])),
-    ...Object.fromEntries(settings.map(([, value], at) => [`GIT_CONFIG_VALUE_${at}`, value])),
+    GIT_CONFIG_COUNT: String(first + settings.length),
+    ...Object.fromEntries(settings.map(([key], at) => [`GIT_CONFIG_KEY_${first + at}`, key])),
+    ...Object.fromEntries(settings.map(([, value], at) => [`GIT_CONFIG_VALUE_${first + at}`, value])),
   };
 }
 

@@ -5,6 +5,12 @@ import { Usage } from './usage.ts';
 export const Severity = z.enum(['low', 'medium', 'high']);
 export type Severity = z.infer<typeof Severity>;
 
+/** As a person or a model may write it. */
+export const AnyCaseSeverity = z.preprocess(
+  (given) => (typeof given === 'string' ? given.trim().toLowerCase() : given),
+  Severity,
+);
+
 export const isAtLeast = (severity: Severity, threshold: Severity): boolean =>
   Severity.options.indexOf(severity) >= Severity.options.indexOf(threshold);
 

@@ -1,3 +1,4 @@
+import type { Caps } from '../protocol/budgets.ts';
 import type { FileSummary, Finding, ReviewReport } from '../protocol/reviews.ts';
 import type { Runtime } from '../runtime/runtime.ts';
 import type { ConversationKey } from '../store/schema.ts';
@@ -53,8 +54,8 @@ export interface EarlierFinding
 }
 
 export interface EarlierReview {
-  /** If this commit is no longer to be had, the whole change is reviewed. */
-  head: string;
+  /** Without one, or if it is no longer to be had, the whole change is reviewed. */
+  head?: string | undefined;
   /** Those that are still open. */
   findings: EarlierFinding[];
   /** Files that it skipped for its budget or for a failure. They count as new. */
@@ -83,6 +84,8 @@ export interface ReviewRequest {
   secondPass?: boolean | undefined;
   /** Default: `virtual`. */
   sandbox?: string | undefined;
+  /** For the whole review. A second pass gets a quarter, and each reviewer an equal part of the rest. */
+  caps?: Caps | undefined;
   earlier?: EarlierReview | undefined;
   /** Aborts the reviewers. */
   signal: AbortSignal;

@@ -23,6 +23,8 @@ import type {
 export interface Instance {
   state: ReadonlyMap<string, unknown>;
   initialData: unknown;
+  /** How many the running submission has made. */
+  toolCalls: number;
   updateState(name: string, update: (current: unknown) => unknown): void;
   writeData(name: string, data: unknown): void;
   dispatch(message: MessageInput): Promise<DispatchReceipt>;

@@ -25,6 +25,8 @@ export type Agent = AgentFunction<AgentProps> & {
   /** Checks the `initialData` of the message that creates a conversation. */
   initialData?: Schema;
   durability?: Durability;
+  /** False keeps the workspace's AGENTS.md and skills out of its instructions, for files that a stranger wrote. */
+  workspaceContext?: boolean;
 };
 
 export interface SubagentDefinition {

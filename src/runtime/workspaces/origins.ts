@@ -45,10 +45,10 @@ export class Origins {
 
   /** Drops the repositories that have not been imported for a long time. */
   async sweep(): Promise<void> {
-    if (existsSync(this.#options.git.cacheFolder)) await (await this.#loadImporter()).sweep();
+    if (existsSync(this.#options.git.cacheFolder)) await (await this.importer()).sweep();
   }
 
-  #loadImporter(): Promise<GitImporter> {
+  importer(): Promise<GitImporter> {
     return (this.#importer ??= import('./git/importer.ts').then((code) => code.createGitImporter(this.#options.git)));
   }
 
@@ -56,7 +56,7 @@ export class Origins {
     const { store, trees, policy } = this.#options;
     const { url, ref, depth, secret } = git;
     const token = secret && (await secretFor(policy, tenant, secret, url));
-    const importer = await this.#loadImporter();
+    const importer = await this.importer();
     const isStored = (tree: string) => store.forTenant(tenant).workspaces.anyBeganWith(tree);
     const { tree, commit } = await trees.write(tenant, (staged) =>
       importer.import({ tenant, url, ref, depth, token, isStored }, staged, signal),

@@ -16,12 +16,12 @@ import { TOLERATED_FLAWS, type Fetched } from './fetch.ts';
 // The files are as they were committed. This outranks .gitattributes, so that real git converts nothing either.
 const ATTRIBUTES = '* -text -eol -filter -ident -working-tree-encoding\n';
 
-function configFor(url: string, { branch }: Fetched): string {
+function configFor(url: string | undefined, { branch }: Fetched): string {
   const section = (name: string, lines: string[]): string =>
     `[${name}]\n${lines.map((line) => `\t${line}\n`).join('')}`;
   return [
     section('core', ['repositoryformatversion = 0', 'filemode = true', 'bare = false']),
-    section('remote "origin"', [`url = ${quoteConfig(url)}`, 'fetch = +refs/heads/*:refs/remotes/origin/*']),
+    url ? section('remote "origin"', [`url = ${quoteConfig(url)}`, 'fetch = +refs/heads/*:refs/remotes/origin/*']) : '',
     branch
       ? section(`branch ${quoteConfig(branch)}`, ['remote = origin', `merge = ${quoteConfig(`refs/heads/${branch}`)}`])
       : '',
@@ -37,18 +37,18 @@ function refsFor({ object, branch, tag }: Fetched): string {
   return names.map((name) => `${object} refs/${name}\n`).join('');
 }
 
-/** The commits at which this commit's history is cut off. The cache's own list covers other refs too. */
-async function shallowEnds(commit: string, git: GitOptions): Promise<string[]> {
+/** The commits at which the history of `tips` is cut off. The cache's own list covers other refs too. */
+export async function shallowEnds(tips: string[], git: GitOptions): Promise<string[]> {
   const file = join(git.repository, 'shallow');
   if (!existsSync(file)) return [];
   const shallow = new Set((await readFile(file, 'utf8')).split('\n'));
-  const roots = await runGit(['rev-list', '--max-parents=0', commit], git);
+  const roots = await runGit(['rev-list', '--max-parents=0', ...tips], git);
   return roots.split('\n').filter((root) => root && shallow.has(root));
 }
 
 /** Stores a `.git` folder with the fetched history and nothing else that the cache holds. */
 export async function storeDotGit(
-  url: string,
+  url: string | undefined,
   fetched: Fetched,
   entries: IndexEntry[],
   trees: TreeStore,
@@ -77,7 +77,7 @@ export async function storeDotGit(
   }
   await rm(outgoing, { recursive: true });
 
-  const ends = await shallowEnds(fetched.commit, git);
+  const ends = await shallowEnds([fetched.commit], git);
   if (ends.length > 0) await putText('shallow', `${ends.sort().join('\n')}\n`);
   await putText('HEAD', fetched.branch ? `ref: refs/heads/${fetched.branch}\n` : `${fetched.commit}\n`);
   await putText('config', configFor(url, fetched));

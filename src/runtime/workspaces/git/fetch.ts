@@ -22,6 +22,9 @@ const FETCH_CONFIG = {
   'fetch.unpackLimit': '1',
 };
 
+/** Whatever runs git with a remote named `origin`. */
+export type Remote = Pick<GitRemote, 'run'>;
+
 export interface Fetched {
   commit: string;
   /** What the ref names: the commit, or a tag of it. */
@@ -51,9 +54,31 @@ function explain(cause: GitExitError, ref: string, limits: GitLimits): Error {
   return cause;
 }
 
-async function defaultBranch(remote: GitRemote, git: GitOptions): Promise<string | undefined> {
+async function defaultBranch(remote: Remote, git: GitOptions): Promise<string | undefined> {
   const listing = await remote.run(['ls-remote', '--symref', 'origin', 'HEAD'], git);
   return /^ref: (refs\/heads\/\S+)\tHEAD$/m.exec(listing)?.[1];
+}
+
+function download(remote: Remote, what: string[], depth: number, git: GitOptions, limits: GitLimits): Promise<string> {
+  return remote.run(['fetch', '--quiet', '--no-tags', `--depth=${depth || WHOLE_HISTORY}`, 'origin', ...what], {
+    ...git,
+    config: FETCH_CONFIG,
+    maxFileBytes: limits.downloadBytes,
+    maxObjectBytes: Math.max(limits.fileBytes + 1, MIN_ALLOCATION_BYTES),
+  });
+}
+
+/** Brings `depth` commits of the history behind commits that the repository has. */
+export async function fetchHistory(
+  remote: Remote,
+  commits: string[],
+  depth: number,
+  git: GitOptions,
+  limits: GitLimits,
+): Promise<void> {
+  await download(remote, ['--no-write-fetch-head', ...commits], depth, git, limits).catch((error: unknown) => {
+    throw error instanceof GitExitError ? explain(error, commits[0]!, limits) : error;
+  });
 }
 
 /**
@@ -61,7 +86,7 @@ async function defaultBranch(remote: GitRemote, git: GitOptions): Promise<string
  * commit even if it has it already, which is what checks access on every import.
  */
 export async function fetchRef(
-  remote: GitRemote,
+  remote: Remote,
   ref: string,
   depth: number,
   git: GitOptions,
@@ -72,15 +97,7 @@ export async function fetchRef(
   try {
     const source = (ref === 'HEAD' && (await defaultBranch(remote, git))) || ref;
     if (!isRefName(source)) throw refused('its default branch has an invalid name');
-    await remote.run(
-      ['fetch', '--quiet', '--no-tags', `--depth=${depth || WHOLE_HISTORY}`, 'origin', `+${source}:${local}`],
-      {
-        ...git,
-        config: FETCH_CONFIG,
-        maxFileBytes: limits.downloadBytes,
-        maxObjectBytes: Math.max(limits.fileBytes + 1, MIN_ALLOCATION_BYTES),
-      },
-    );
+    await download(remote, [`+${source}:${local}`], depth, git, limits);
   } catch (error) {
     throw error instanceof GitExitError ? explain(error, ref, limits) : error;
   }

@@ -43,7 +43,18 @@ export interface ImportedTree {
   commit: string;
 }
 
+/** A tenant's cached copy of a remote, which one caller at a time has to itself. */
+export interface Clone {
+  git: GitOptions;
+  remote: GitRemote;
+  limits: GitLimits;
+}
+
+type Access = Pick<GitImport, 'tenant' | 'url' | 'token'>;
+
 export interface GitImporter {
+  /** If git fails in a cached repository, `work` runs again in an empty one. */
+  withClone<Result>(access: Access, signal: AbortSignal, work: (clone: Clone) => Promise<Result>): Promise<Result>;
   import(request: GitImport, trees: TreeStore, signal: AbortSignal): Promise<ImportedTree>;
   /** Drops old caches. Each import does this too. */
   sweep(): Promise<void>;
@@ -82,13 +93,7 @@ async function earlierImports(repository: string): Promise<{ file: string; recip
     });
 }
 
-async function importInto(
-  git: GitOptions,
-  remote: GitRemote,
-  request: GitImport,
-  trees: TreeStore,
-  limits: GitLimits,
-): Promise<ImportedTree> {
+async function importInto({ git, remote, limits }: Clone, request: GitImport, trees: TreeStore): Promise<ImportedTree> {
   const { ref = 'HEAD', depth = DEFAULT_DEPTH, isStored } = request;
   const fetched = await fetchRef(remote, ref, depth, git, limits);
   const { commit } = fetched;
@@ -126,11 +131,10 @@ export function createGitImporter(options: GitImporterOptions): GitImporter {
   // The cache needs no lock. Taking turns only keeps a burst of imports from each downloading the same commits.
   const turns = new Turns();
 
-  async function importNow(request: GitImport, trees: TreeStore, signal: AbortSignal): Promise<ImportedTree> {
-    checkRequest(request);
-    const remote = new GitRemote(options.guard, request.url, request.token);
-    const key = digest(request.tenant, remote.url);
-    const work = (repository: string) => importInto({ repository, signal, timeoutMs }, remote, request, trees, limits);
+  const inTurn: GitImporter['withClone'] = async ({ tenant, url, token }, signal, use) => {
+    const remote = new GitRemote(options.guard, url, token);
+    const key = digest(tenant, remote.url);
+    const work = (repository: string) => use({ git: { repository, signal, timeoutMs }, remote, limits });
     const endTurn = await turns.take(key, signal);
     try {
       const cached = await cache.has(key);
@@ -142,20 +146,25 @@ export function createGitImporter(options: GitImporterOptions): GitImporter {
     } finally {
       endTurn();
     }
-  }
+  };
+
+  const withClone: GitImporter['withClone'] = async (access, signal, work) => {
+    const deadline = AbortSignal.timeout(timeoutMs);
+    try {
+      return await inTurn(access, AbortSignal.any([signal, deadline]), work);
+    } catch (cause) {
+      signal.throwIfAborted();
+      if (deadline.aborted) throw new BulkheadError('git_timeout', `The import took over ${timeoutMs / 1000} seconds.`);
+      if (!(cause instanceof GitExitError)) throw cause;
+      throw new BulkheadError('git_remote_error', 'Git could not read what the remote sent.', { cause });
+    }
+  };
 
   return {
+    withClone,
     async import(request, trees, signal) {
-      const deadline = AbortSignal.timeout(timeoutMs);
-      try {
-        return await importNow(request, trees, AbortSignal.any([signal, deadline]));
-      } catch (cause) {
-        signal.throwIfAborted();
-        if (deadline.aborted)
-          throw new BulkheadError('git_timeout', `The import took over ${timeoutMs / 1000} seconds.`);
-        if (!(cause instanceof GitExitError)) throw cause;
-        throw new BulkheadError('git_remote_error', 'Git could not read what the remote sent.', { cause });
-      }
+      checkRequest(request);
+      return withClone(request, signal, (clone) => importInto(clone, request, trees));
     },
     sweep: () => cache.sweep(),
   };

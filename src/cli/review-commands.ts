@@ -1,0 +1,17 @@
+import { Option, type Command } from 'commander';
+import { withBudget } from './budget.ts';
+
+export function addReviewCommands(program: Command): void {
+  const severities = ['low', 'medium', 'high'];
+  withBudget(program.command('review'))
+    .description("Review the checkout's committed change, with no server")
+    .option('--base <ref>', "default: the pull request's base in CI, or else the default branch")
+    .option('--head <ref>', "default: the pull request's head in CI, or else HEAD")
+    .option('-m, --message <text>', 'more instructions for the reviewer; @FILE reads a file, and - reads stdin')
+    .option('--model <provider/model>', "default: the rules' model, or one of the first provider whose key is set")
+    .option('--second-pass', 'have a second model call try to refute each finding')
+    .option('--sandbox <provider>', 'where the reviewer works (default: virtual)')
+    .addOption(new Option('--format <format>', 'what to print').choices(['text', 'json', 'sarif']).default('text'))
+    .addOption(new Option('--fail-on <severity>', 'exit with 2 if a finding is at least this').choices(severities))
+    .action(async (options) => (await import('./review.ts')).review(options));
+}

@@ -1,0 +1,93 @@
+import { dirname } from 'node:path/posix';
+import { parseDocument } from 'yaml';
+import { z } from 'zod';
+import { decodeText } from '../agent/skills/bytes.ts';
+import type { GitOptions } from '../platform/git.ts';
+import { validate } from '../protocol/common.ts';
+import { BulkheadError } from '../protocol/errors.ts';
+import { AnyCaseSeverity } from '../protocol/reviews.ts';
+import { listPaths, readBlobs } from './git/contents.ts';
+import { PathList } from './path-list.ts';
+
+const MAX_FILE_BYTES = 64 * 1024;
+const MAX_GUIDES = 20;
+const SETTINGS_FILE = /^\.bulkhead\/review\.ya?ml$/i;
+const GUIDE_FILE = /^([^\n]*\/)?AGENTS\.md$/i;
+
+const listOf = (item: z.ZodString) => z.preprocess((given) => [given].flat(), z.array(item).max(200));
+const Patterns = listOf(z.string().trim().min(1));
+
+const Settings = z.strictObject({
+  paths: Patterns.default([]),
+  ignore: Patterns.default([]),
+  instructions: listOf(z.string()).default([]),
+  threshold: AnyCaseSeverity.default('low'),
+  model: z.string().trim().min(1).max(256).optional(),
+  secondPass: z.boolean().default(false),
+  reviewers: z.int().min(1).max(32).default(8),
+  reviewerKb: z.int().min(4).max(1000).default(80),
+});
+const KEYS = new Map(Object.keys(Settings.shape).map((key) => [key.toLowerCase(), key]));
+
+export interface Rules extends Omit<z.infer<typeof Settings>, 'paths' | 'ignore'> {
+  /** Undefined is all. */
+  paths: PathList | undefined;
+  ignore: PathList;
+  /** Each AGENTS.md above a changed file, the outermost first. */
+  guides: { path: string; text: string }[];
+}
+
+/** A fault is refused with its line. */
+export function parseYaml(text: string, what: string): unknown {
+  // Text that was copied from a web page has no-break spaces.
+  const document = parseDocument(text.replaceAll('\u00a0', ' '));
+  try {
+    if (document.errors[0]) throw document.errors[0];
+    return document.toJS();
+  } catch (cause) {
+    const reason = (cause as Error).message.split('\n')[0]!.replace(/:$/, '');
+    throw new BulkheadError('invalid_request', `Invalid ${what}: ${reason}.`);
+  }
+}
+
+export function parseSettings(text: string, what: string): Omit<Rules, 'guides'> {
+  const given = parseYaml(text, what) ?? {};
+  // A key with nothing after it is as good as absent.
+  const entries = Object.entries(given).filter(([, value]) => value !== null);
+  const spelled = entries.map(([key, value]) => [KEYS.get(key.toLowerCase().replaceAll(/[-_]/g, '')) ?? key, value]);
+  const settings = validate(Settings, given.constructor === Object ? Object.fromEntries(spelled) : given, what);
+  return {
+    ...settings,
+    paths: settings.paths.length > 0 ? new PathList(settings.paths, what) : undefined,
+    ignore: new PathList(settings.ignore, what),
+  };
+}
+
+export const isUnder = (guide: string, path: string): boolean =>
+  !guide.includes('/') || path.startsWith(`${dirname(guide)}/`);
+
+/** From the base commit, so that a change has no say in how it is reviewed. */
+export async function readRules(base: string, changed: string[], git: GitOptions): Promise<Rules> {
+  const all = await listPaths(base, git);
+  const settingsPath = all.find((path) => SETTINGS_FILE.test(path));
+  const guidePaths = all
+    .filter((path) => GUIDE_FILE.test(path))
+    .sort((a, b) => a.length - b.length)
+    .values()
+    .take(1000)
+    .filter((guide) => changed.some((path) => isUnder(guide, path)))
+    .take(MAX_GUIDES)
+    .toArray();
+  const paths = [...guidePaths, ...(settingsPath ? [settingsPath] : [])];
+  const names = paths.map((path) => `${base}:${path}`);
+  const blobs = await Array.fromAsync(readBlobs(names, MAX_FILE_BYTES, git));
+  const texts = blobs.map((blob) => (blob ? decodeText(blob.start).replaceAll(/\r\n?/g, '\n') : ''));
+
+  const what = `${settingsPath} at the base commit`;
+  if (settingsPath && (blobs.at(-1)?.size ?? 0) > MAX_FILE_BYTES)
+    throw new BulkheadError('too_large', `${what} is over ${MAX_FILE_BYTES / 1024} KB.`);
+  return {
+    ...parseSettings(settingsPath ? texts.at(-1)! : '', what),
+    guides: guidePaths.map((path, at) => ({ path, text: texts[at]!.trim() })).filter(({ text }) => text !== ''),
+  };
+}
