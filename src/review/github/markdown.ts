@@ -7,6 +7,7 @@ export const MAX_BODY_LENGTH = 65_000;
 const MAX_PARSED_LENGTH = 8000;
 const MAX_MARKS = 1000;
 const MAX_DEPTH = 20;
+const DEEP_LIST = /^(?:[ \t>]*(?:[-+*]|\d{1,9}[.)])[ \t]){10}/m;
 
 const markdown = remark()
   .use(remarkGfm, { tablePipeAlign: false })
@@ -57,7 +58,7 @@ export const inlineCode = (value: string): string =>
   serialize({ type: 'paragraph', children: [{ type: 'inlineCode', value: oneLine(value.toWellFormed()) }] });
 
 function rewrite(source: string): string {
-  if (source.replaceAll(/[^*_~[\]>|]/g, '').length > MAX_MARKS) return codeBlock(source);
+  if (source.replaceAll(/[^*_~[\]>|]/g, '').length > MAX_MARKS || DEEP_LIST.test(source)) return codeBlock(source);
   try {
     return serialize(...defuse(markdown.parse(source.toWellFormed()), '', 0).children!);
   } catch (error) {

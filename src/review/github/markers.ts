@@ -20,10 +20,10 @@ export const Recorded = Finding.omit({ inline: true }).extend({
 export type Recorded = z.infer<typeof Recorded>;
 
 const Summary = z.object({
-  head: Commit,
+  /** What was reviewed. Absent if the next review must take in the whole change. */
+  head: Commit.optional(),
   text: z.string(),
-  /** Absent if there are too many to name. */
-  unreviewed: z.array(z.string()).optional(),
+  unreviewed: z.array(z.string()),
   /** Those with no inline comment of their own. */
   findings: z.array(Recorded),
 });

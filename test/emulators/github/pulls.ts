@@ -1,4 +1,4 @@
-import { changedFiles, wholeDiff } from './diff.ts';
+import { changedFiles, patchOf, wholeDiff } from './diff.ts';
 import { checkBody, invalid, paged, PULL, REPO, type Call, type Reply, type Route } from './route.ts';
 import { Pull } from './state.ts';
 
@@ -33,6 +33,12 @@ function list(call: Call): Reply {
   return paged(call, pulls.toReversed());
 }
 
+function listFiles(call: Call): Reply {
+  const [status, page, headers] = paged(call, changedFiles(call.pull).slice(0, MAX_LISTED_FILES));
+  const files = page as ReturnType<typeof changedFiles>;
+  return [status, files.map((file) => ({ ...file, patch: patchOf(call.pull, file) || undefined })), headers];
+}
+
 export const pullRoutes: Route[] = [
   [`GET ${REPO}`, 'metadata', ({ repository }) => [200, repository.json()]],
   [`GET ${REPO}/pulls`, 'pull_requests', list],
@@ -42,9 +48,5 @@ export const pullRoutes: Route[] = [
     'pull_requests',
     ({ request, pull }) => [200, request.headers.accept?.endsWith('.diff') ? wholeDiff(pull) : pull.json()],
   ],
-  [
-    `GET ${REPO}/pulls/${PULL}/files`,
-    'pull_requests',
-    (call) => paged(call, changedFiles(call.pull).slice(0, MAX_LISTED_FILES)),
-  ],
+  [`GET ${REPO}/pulls/${PULL}/files`, 'pull_requests', listFiles],
 ];

@@ -1,4 +1,5 @@
 import type { ServedRepository, Files } from '../../support/git-server.ts';
+import { moveComments } from './diff.ts';
 
 export type Permission = 'metadata' | 'contents' | 'pull_requests' | 'issues' | 'checks';
 export type Permissions = Partial<Record<Permission, 'read' | 'write'>>;
@@ -131,6 +132,7 @@ export class Pull {
     git.git(['fetch', '--quiet', source.git.folder, `+refs/heads/${branch}:${ref}`]);
     this.heads.push(git.git(['rev-parse', ref]));
     this.baseSha = this.repository.tip(base)!;
+    moveComments(this, this.heads.at(-2)!);
     return this.head;
   }
 
