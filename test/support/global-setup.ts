@@ -1,31 +1,15 @@
 import { spawn } from 'node:child_process';
 import { randomBytes } from 'node:crypto';
 import { once } from 'node:events';
-import { chownSync, globSync, mkdtempSync, realpathSync, writeFileSync } from 'node:fs';
-import { createServer, type Server } from 'node:http';
+import { chownSync, globSync, mkdtempSync, writeFileSync } from 'node:fs';
+import { createServer } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { tmpdir } from 'node:os';
-import { delimiter, dirname, join } from 'node:path';
-import { findOnPath, fromCondaForge } from '../../bin/programs.js';
+import { delimiter, join } from 'node:path';
+import { findOnPath } from '../../bin/programs.js';
+import { freePort, isRoot, obtain } from './programs.ts';
 
-const isRoot = process.getuid?.() === 0;
 const NOBODY = 65534;
-
-async function listen(server: Server): Promise<number> {
-  await once(server.listen(0, '127.0.0.1'), 'listening');
-  return (server.address() as AddressInfo).port;
-}
-
-/** The folder of an installed program, else of conda-forge's. */
-async function obtain(spec: string, installed: string[], cache?: string): Promise<string | undefined> {
-  if (installed[0]) return dirname(realpathSync(installed[0]));
-  const folder = await fromCondaForge(spec, cache).catch((error: Error) => console.error(error.message));
-  if (folder) return folder;
-  const problem = `${spec} is not installed, and micromamba is missing or could not fetch it`;
-  if (process.env.CI === 'true') throw new Error(problem);
-  console.warn(`\nSKIPPING the tests that need ${spec}: ${problem}.\n`);
-  return undefined;
-}
 
 // The shell cleans up when its stdin closes, which happens however the test run ends.
 const RUN_POSTGRES = `
@@ -38,9 +22,7 @@ read -r _
 "$0/pg_ctl" stop -D "$1/data" -m immediate >/dev/null`;
 
 async function startPostgres(programs: string) {
-  const probe = createServer();
-  const port = await listen(probe);
-  await once(probe.close(), 'close');
+  const port = await freePort();
   const folder = mkdtempSync(join(tmpdir(), 'bulkhead-postgres-'));
   const password = randomBytes(16).toString('hex');
   writeFileSync(join(folder, 'password'), password);
@@ -66,13 +48,11 @@ async function startPostgres(programs: string) {
 }
 
 export default async function setUp() {
-  // Root's own cache folder is closed to the users that Postgres and jails run as.
-  const cache = isRoot ? '/var/cache/bulkhead' : undefined;
-  const bubblewrap = process.platform === 'linux' && (await obtain('bubblewrap', findOnPath('bwrap'), cache));
+  const bubblewrap = process.platform === 'linux' && (await obtain('bubblewrap', findOnPath('bwrap')));
   if (bubblewrap) process.env.PATH += delimiter + bubblewrap;
 
   const installed = [...findOnPath('initdb'), ...globSync('/usr/lib/postgresql/*/bin/initdb')];
-  const programs = await obtain('postgresql', installed, cache);
+  const programs = await obtain('postgresql', installed);
   if (!programs) return undefined;
 
   // Postgres starts when a test first asks this server for its URL, so that runs which never ask stay quick.
@@ -84,7 +64,8 @@ export default async function setUp() {
       (error: Error) => response.writeHead(500).end(error.message),
     );
   });
-  process.env.TEST_POSTGRES_STARTER = `http://127.0.0.1:${await listen(starter)}`;
+  await once(starter.listen(0, '127.0.0.1'), 'listening');
+  process.env.TEST_POSTGRES_STARTER = `http://127.0.0.1:${(starter.address() as AddressInfo).port}`;
   return async () => {
     starter.close();
     await (await postgres)?.stop();
