@@ -13,5 +13,11 @@ export function addReviewCommands(program: Command): void {
     .option('--sandbox <provider>', 'where the reviewer works (default: virtual)')
     .addOption(new Option('--format <format>', 'what to print').choices(['text', 'json', 'sarif']).default('text'))
     .addOption(new Option('--fail-on <severity>', 'exit with 2 if a finding is at least this').choices(severities))
+    .addOption(
+      new Option('--post', 'review a GitHub pull request, and post to it with $GITHUB_TOKEN').conflicts('head'),
+    )
+    .addOption(
+      new Option('--pull <number>', 'which pull request (default: that of the CI job)').implies({ post: true }),
+    )
     .action(async (options) => (await import('./review.ts')).review(options));
 }

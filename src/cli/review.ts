@@ -20,6 +20,8 @@ export interface ReviewOptions extends BudgetOptions {
   secondPass?: boolean;
   format: 'text' | 'json' | 'sarif';
   failOn?: Severity;
+  post?: boolean;
+  pull?: string;
 }
 
 const FORMATS = {
@@ -51,9 +53,7 @@ async function requestFor(options: ReviewOptions, env: NodeJS.ProcessEnv, signal
   };
 }
 
-function conclude(report: ReviewReport, { format, failOn }: ReviewOptions): void {
-  const { error, findings, files } = report;
-  console.log(FORMATS[format](report));
+function conclude({ error, files }: ReviewReport, findings: { severity: Severity }[], { failOn }: ReviewOptions): void {
   if (files.length === 0) console.error('Only commits are reviewed. --base HEAD~1 reviews the last one.');
   if (error) throw new BulkheadError(error.type, `The review is incomplete. ${error.message}`, error);
   if (failOn && findings.some(({ severity }) => isAtLeast(severity, failOn))) process.exitCode = 2;
@@ -79,7 +79,12 @@ export async function withReviews(
 export function review(options: ReviewOptions): Promise<void> {
   showProgress();
   return withReviews(options, async (run, env, signal) => {
-    const { report } = await run(await requestFor(options, env, signal));
-    conclude(report, options);
+    const request = await requestFor(options, env, signal);
+    const poster = options.post
+      ? await (await import('./review-post.ts')).openPoster(request, options, env)
+      : undefined;
+    const { report } = await run(poster?.request ?? request);
+    console.log(FORMATS[options.format](report));
+    conclude(report, (await poster?.post(report)) ?? report.findings, options);
   });
 }

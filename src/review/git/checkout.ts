@@ -27,14 +27,15 @@ export async function borrowObjects(objects: string) {
   return scratch;
 }
 
-async function ask({ folder, env }: CheckoutSource, args: string[], signal: AbortSignal): Promise<string> {
+/** Asks git about a checkout. Only for commands that read, and then nothing that its config names is run. */
+export async function ask({ folder, env }: CheckoutSource, args: string[], signal: AbortSignal): Promise<string> {
   const options = { cwd: folder, env: { ...env, ...INERT_ENV }, signal };
   try {
     return (await promisify(execFile)('git', [...INERT_FLAGS, ...args], options)).stdout;
   } catch (error) {
     signal.throwIfAborted();
     const { code, stderr } = error as { code: string | number; stderr: string };
-    if (code === 'ENOENT') throw new BulkheadError('git_unavailable', 'A review needs git on the PATH.');
+    if (code === 'ENOENT') throw new BulkheadError('git_unavailable', 'There is no git on the PATH.');
     // How `rev-parse --quiet` says that there is no such commit.
     if (code === 1) return '';
     throw new BulkheadError('git_repository_not_found', `Git cannot read a repository in ${folder}.`, {

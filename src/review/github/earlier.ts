@@ -1,4 +1,5 @@
-import type { EarlierReview } from '../types.ts';
+import type { Severity } from '../../protocol/reviews.ts';
+import type { EarlierFinding, EarlierReview } from '../types.ts';
 import type { GitHub } from './client.ts';
 import { findingIn, isSummary, summaryIn, type Recorded, type Summary } from './markers.ts';
 import { pullPath, repositoryPath, type PullAddress } from './pulls.ts';
@@ -30,6 +31,10 @@ export interface Posted {
   summary: Summary | undefined;
 }
 
+export interface Earlier extends EarlierReview {
+  findings: (EarlierFinding & { severity: Severity })[];
+}
+
 export const commentsPath = ({ repository, number }: PullAddress): string =>
   `${repositoryPath(repository)}/issues/${number}/comments`;
 
@@ -53,11 +58,12 @@ export async function readPosted(github: GitHub, pull: PullAddress, account: num
 export const isOpen = ({ finding }: Known): boolean => finding.fixedIn === undefined;
 
 /** What the next review of this pull request goes on from. */
-export async function readEarlier(github: GitHub, pull: PullAddress): Promise<EarlierReview | undefined> {
+export async function readEarlier(github: GitHub, pull: PullAddress): Promise<Earlier | undefined> {
   const { known, summary } = await readPosted(github, pull, await github.accountId());
   const findings = known.filter(isOpen).map(({ finding, comment }) => {
-    const { id, path, title, body, code, line, endLine = line } = finding;
-    return { id, path, title, body, code, line: comment?.line ? comment.line - (endLine - line) : line };
+    const { id, path, severity, title, body, code, line, endLine = line } = finding;
+    return { id, path, severity, title, body, code, line: comment?.line ? comment.line - (endLine - line) : line };
   });
-  return summary?.head ? { head: summary.head, findings, unreviewed: summary.unreviewed } : undefined;
+  if (!summary && findings.length === 0) return undefined;
+  return { head: summary?.head, findings, unreviewed: summary?.unreviewed };
 }

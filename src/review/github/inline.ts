@@ -1,4 +1,5 @@
 import type { Severity } from '../../protocol/reviews.ts';
+import { count } from '../formats/text.ts';
 import type { GitHub } from './client.ts';
 import type { Known } from './earlier.ts';
 import { isRefusal } from './errors.ts';
@@ -14,8 +15,6 @@ const REMEMBERED_BODY_LENGTH = 500;
 const FIXED = '**Fixed** in ';
 
 export const SEVERITY_LABELS: Record<Severity, string> = { high: '**High**', medium: '**Medium**', low: '**Low**' };
-
-export const counted = (count: number, noun: string): string => `${count} ${noun}${count === 1 ? '' : 's'}`;
 
 const markerOf = (finding: Recorded): string =>
   findingMarker({ ...finding, body: clip(finding.body, REMEMBERED_BODY_LENGTH) });
@@ -41,7 +40,7 @@ async function trySubmit(github: GitHub, pull: PullAddress, findings: Recorded[]
     await github.request('POST', `${pullPath(pull)}/reviews`, {
       commit_id: first.head,
       event: 'COMMENT',
-      body: `Bulkhead has ${counted(findings.length, 'comment')} on ${first.head}.`,
+      body: `Bulkhead has ${count(findings.length, 'comment')} on ${first.head}.`,
       comments: findings.map(draft),
     });
     return true;
@@ -60,7 +59,7 @@ async function onGitHubsDiff(github: GitHub, pull: PullAddress, findings: Record
   return findings.filter(({ path, line, endLine = line }) =>
     (patches.get(path) ?? '')
       .matchAll(/(?:^|\n)@@ \S+ \+(\d+)(?:,(\d+))? @@/g)
-      .some(([, start, count = 1]) => line >= Number(start) && endLine < Number(start) + Number(count)),
+      .some(([, start, length = 1]) => line >= Number(start) && endLine < Number(start) + Number(length)),
   );
 }
 

@@ -1,6 +1,7 @@
 import { Severity, SKIP_REASONS, type ReviewReport, type Skipped } from '../../protocol/reviews.ts';
+import { count } from '../formats/text.ts';
 import { isOpen, type Known } from './earlier.ts';
-import { counted, SEVERITY_LABELS } from './inline.ts';
+import { SEVERITY_LABELS } from './inline.ts';
 import { clip, codeBlock, inlineCode, MAX_BODY_LENGTH, safeLine, safeMarkdown } from './markdown.ts';
 import { summaryMarker, type Recorded, type Summary } from './markers.ts';
 
@@ -19,10 +20,10 @@ interface Room {
 }
 
 /** Each is smaller than the last. Detail gives way first, so that every finding is at least named. */
-function* rooms(count: number): Generator<Room> {
-  for (const detail of [8000, 2000, 600, 200, 0]) yield { detail, shown: count, remembered: count };
-  for (let left = count; (left = Math.floor(left * 0.75)) > 0;) {
-    yield { detail: 0, shown: left, remembered: count };
+function* rooms(all: number): Generator<Room> {
+  for (const detail of [8000, 2000, 600, 200, 0]) yield { detail, shown: all, remembered: all };
+  for (let left = all; (left = Math.floor(left * 0.75)) > 0;) {
+    yield { detail: 0, shown: left, remembered: all };
     yield { detail: 0, shown: left, remembered: left * 4 };
   }
   yield { detail: 0, shown: 0, remembered: 0 };
@@ -33,8 +34,8 @@ export function headline(open: Pick<Recorded, 'severity'>[]): string {
   const counts = Severity.options
     .toReversed()
     .map((severity) => [open.filter((one) => one.severity === severity).length, severity] as const)
-    .filter(([count]) => count > 0);
-  return `${counted(open.length, 'open finding')} (${counts.map((count) => count.join(' ')).join(', ')})`;
+    .filter(([number]) => number > 0);
+  return `${count(open.length, 'open finding')} (${counts.map((pair) => pair.join(' ')).join(', ')})`;
 }
 
 const pathOf = (path: string): string => inlineCode(clip(path, MAX_PATH_LENGTH));
@@ -67,7 +68,7 @@ function skippedList(skipped: Skipped[]): string {
     .slice(0, MAX_SKIPPED_SHOWN)
     .map(({ path, reason }) => `${pathOf(path)}: ${SKIP_REASONS[reason]}`);
   const more = skipped.length - shown.length;
-  return folded(`${counted(skipped.length, 'file')} not reviewed`, list(more ? [...shown, `${more} more`] : shown));
+  return folded(`${count(skipped.length, 'file')} not reviewed`, list(more ? [...shown, `${more} more`] : shown));
 }
 
 function render(report: ReviewReport, text: string, known: Known[], { detail, shown }: Room): string {
@@ -82,7 +83,7 @@ function render(report: ReviewReport, text: string, known: Known[], { detail, sh
     safeMarkdown(text, MAX_TEXT_LENGTH),
     list(visible.filter(({ comment }) => comment).map(heading)),
     outside.length > 0 && `#### Without an inline comment\n\n${outside.join('\n\n---\n\n')}`,
-    open.length > shown && `There is no room here for ${counted(open.length - shown, 'more finding')}.`,
+    open.length > shown && `There is no room here for ${count(open.length - shown, 'more finding')}.`,
     folded(`${fixed.length} fixed`, list(fixed.slice(0, shown - visible.length).map(heading))),
     skippedList(report.skipped),
     `<sub>Reviewed ${since && since !== head ? `what is new from ${since} to ` : ''}${head}.</sub>`,
