@@ -4,6 +4,7 @@ import { withBudget } from './budget.ts';
 import { collect, withServer } from './options.ts';
 import { addReviewCommands } from './review-commands.ts';
 import { describeFailure } from './terminal.ts';
+import { addUsageCommand } from './usage-command.ts';
 import { addWorkspaceCommands } from './workspace/commands.ts';
 
 // Each command loads its own code, so that none pays for another's.
@@ -98,6 +99,7 @@ withServer(program.command('deny'))
 
 addReviewCommands(program);
 addWorkspaceCommands(program);
+addUsageCommand(program);
 
 program
   .command('doctor')

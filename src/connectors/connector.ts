@@ -1,5 +1,6 @@
 import type { Binding, Network } from '../protocol/network.ts';
 import type { SandboxOptions } from '../protocol/sandboxes.ts';
+import type { Payer } from '../protocol/usage.ts';
 import type { Sandbox } from './sandbox.ts';
 
 export interface WorkspaceRef {
@@ -56,6 +57,8 @@ export interface Connector {
   /** Ends every process and deletes what `create` made. Succeeds if it is already gone. */
   destroy(instance: InstanceRef): Promise<void>;
   /** Frees what the connector holds in this process. Sandboxes stay. */
+  /** Whose account a sandbox is on. Default: the operator's. */
+  payerOf?(instance: InstanceRef): Payer;
   close(): Promise<void>;
 }
 

@@ -144,6 +144,7 @@ export function onEitherAccount(
       const { connector, inner } = locate(instance);
       return connector.destroy(inner);
     },
+    payerOf: (instance) => (locate(instance).prefix ? 'operator' : 'tenant'),
     async close() {
       await Promise.all([own.connector.close(), operators.connector.close()]);
     },

@@ -34,6 +34,7 @@ const Settings = z.object({
   // A vendor's timeout is put off by ten minutes at the least.
   BULKHEAD_KEEP_ALIVE_EVERY_MS: milliseconds(DEFAULT_TIMES.keepAliveEveryMs, 1, 5 * 60_000),
   BULKHEAD_BACK_UP_EVERY_MS: milliseconds(DEFAULT_TIMES.backUpEveryMs),
+  BULKHEAD_METER_EVERY_MS: milliseconds(DEFAULT_TIMES.meterEveryMs),
   BULKHEAD_SWEEP_EVERY_MS: milliseconds(DEFAULT_TIMES.sweepEveryMs),
   BULKHEAD_STRAY_GRACE_MS: milliseconds(DEFAULT_TIMES.strayGraceMs, 0),
 });
@@ -74,6 +75,7 @@ export function readConfig(env: Env, overrides: Overrides = {}) {
       idleMs: settings.BULKHEAD_IDLE_MS,
       keepAliveEveryMs: settings.BULKHEAD_KEEP_ALIVE_EVERY_MS,
       backUpEveryMs: settings.BULKHEAD_BACK_UP_EVERY_MS,
+      meterEveryMs: settings.BULKHEAD_METER_EVERY_MS,
       sweepEveryMs: settings.BULKHEAD_SWEEP_EVERY_MS,
       strayGraceMs: settings.BULKHEAD_STRAY_GRACE_MS,
     },

@@ -11,6 +11,7 @@ import { conversationHandlers } from './handlers/conversations.ts';
 import { requestHandlers, runHandlers } from './handlers/runs.ts';
 import { socketHandlers } from './handlers/sockets.ts';
 import { tenantHandlers } from './handlers/tenants.ts';
+import { usageHandlers } from './handlers/usage.ts';
 import { snapshotHandlers, workspaceHandlers } from './handlers/workspaces.ts';
 import { createApp } from './http/app.ts';
 import { authenticator } from './http/authenticate.ts';
@@ -55,6 +56,7 @@ export async function startServer(
       ...workspaceHandlers(services),
       ...snapshotHandlers(services),
       ...commandHandlers(services),
+      ...usageHandlers(services),
     },
     checkReady: () => (draining ? Promise.reject(stopping()) : store.installation.ping()),
     authenticate: authenticator(services),

@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { Budget } from './budgets.ts';
 import { Label, Name, Time } from './common.ts';
 import type { ErrorBody } from './errors.ts';
 import { Labels, Owner } from './owners.ts';
@@ -90,6 +91,8 @@ export const Conversation = z.object({
   messageCount: z.number(),
   workspaceId: z.string().nullable().describe('Null until a tool is first used'),
   usage: Usage.describe('Of the settled submissions'),
+  turns: z.number().describe('Their model calls'),
+  budget: Budget.describe("Its own caps, besides the agent's"),
   createdAt: Time,
   updatedAt: Time,
 });

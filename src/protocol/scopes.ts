@@ -9,6 +9,7 @@ export const SCOPES = [
   'reviews:write',
   'secrets:read',
   'secrets:write',
+  'usage:read',
   'workspaces:read',
   'workspaces:write',
 ] as const;

@@ -4,6 +4,7 @@ import type { AgentSource } from './agent-source.ts';
 import { Conversations } from './conversations/conversations.ts';
 import { Feed } from './conversations/feed.ts';
 import { Journals } from './conversations/journals.ts';
+import { MonthlyCaps } from './conversations/monthly-caps.ts';
 import type { Dispatch } from './conversations/run-host.ts';
 import { Runner } from './conversations/runner.ts';
 import { Outbox } from './outbox/outbox.ts';
@@ -28,7 +29,16 @@ export async function openRuntime(options: RuntimeOptions) {
   const services = createWorkspaceServices({ ...options, runner: presence.id, tasks });
   const feed = new Feed(store);
   const dispatch: Dispatch = (key, message, conditions) => conversations.dispatch(key, message, conditions);
-  const runner = new Runner({ id: presence.id, store, agents, services, journals: new Journals(), dispatch, logger });
+  const runner = new Runner({
+    id: presence.id,
+    store,
+    agents,
+    services,
+    journals: new Journals(),
+    monthlyCaps: new MonthlyCaps(store),
+    dispatch,
+    logger,
+  });
   const conversations = new Conversations({ ...options, services, runner, feed });
   const outbox = new Outbox({ store, runner: presence.id, logger });
   const drain = async (giveUp: AbortSignal) => void (await Promise.all([runner.drain(giveUp), outbox.drain(giveUp)]));
@@ -59,6 +69,7 @@ export async function openRuntime(options: RuntimeOptions) {
       await Promise.all(repeating.map((chore) => chore.stop()));
       services.stop();
       await tasks.idle();
+      await services.sandboxTime.writeCommands();
       await presence
         .leave()
         .catch((err: unknown) => logger.warn({ err }, 'Could not give up the leases; they will expire'));

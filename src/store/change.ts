@@ -1,9 +1,11 @@
 import { sql } from 'kysely';
 import type { ChunkBody, ExtraChunkBody } from '../protocol/chunks.ts';
 import { toBlobRows } from './blobs.ts';
+import type { Hold } from './holds.ts';
 import type { NewJob } from './jobs.ts';
 import { requestQueries } from './requests.ts';
 import type { ConversationKey, ConversationRow, ConversationTables, Db, Schema, SubmissionRow } from './schema.ts';
+import type { Use } from './usage-rows.ts';
 import { workspaceQueries, type TreeMove } from './workspaces.ts';
 
 export type AddedTable = keyof ConversationTables | 'workspaces' | 'blobs';
@@ -18,6 +20,9 @@ export class Change {
   readonly added: { [Table in AddedTable]?: Schema[Table][] } = {};
   /** For the outbox, in the same commit. */
   readonly jobs: NewJob[] = [];
+  readonly uses: Use[] = [];
+  /** Answered at the end of the commit. */
+  hold: Hold | undefined;
   readonly #trx: Db;
 
   constructor(key: ConversationKey, conversation: ConversationRow | undefined, trx: Db) {

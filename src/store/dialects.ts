@@ -19,6 +19,10 @@ export interface Database {
   now: RawBuilder<number>;
   /** Locks the selected rows of `table` until the transaction ends. */
   forUpdate: (table: string) => RawBuilder<unknown>;
+  /** Keeps other transactions from taking this name until this one ends. Undefined where only one runs at a time. */
+  lock: (name: string) => RawBuilder<unknown> | undefined;
+  /** The text under one key of a JSON object. The key holds no quote. */
+  jsonField: (column: string, key: string) => RawBuilder<string | null>;
   /** Keeps other servers from migrating until the transaction ends. */
   lockSchema: RawBuilder<unknown>;
   /** Selects a row if the table of migrations exists. */
@@ -52,6 +56,8 @@ export function openSqlite(path: string): Database {
     compactTable: 'without rowid',
     now: sql`cast(unixepoch('subsec') * 1000 as integer)`,
     forUpdate: () => sql``,
+    lock: () => undefined,
+    jsonField: (column, key) => sql`json_extract(${sql.ref(column)}, ${`$."${key}"`})`,
     lockSchema: sql`select 1`,
     hasMigrations: sql`select 1 from sqlite_schema where name = 'migrations'`,
   };
@@ -93,6 +99,8 @@ export async function openPostgres(url: string, logger: Logger): Promise<Databas
     compactTable: '',
     now: sql`(extract(epoch from clock_timestamp()) * 1000)::bigint`,
     forUpdate: (table) => sql`for update of ${sql.ref(table)}`,
+    lock: (name) => sql`select pg_advisory_xact_lock(hashtextextended(${name}, 0))`,
+    jsonField: (column, key) => sql`(${sql.ref(column)}::json ->> ${key}::text)`,
     lockSchema: sql`select pg_advisory_xact_lock(hashtext('bulkhead migrations'))`,
     hasMigrations: sql`select 1 where to_regclass('migrations') is not null`,
   };

@@ -7,9 +7,11 @@ import { insertBlobs } from './blobs.ts';
 import { Change } from './change.ts';
 import { findConversations } from './conversations.ts';
 import type { Database } from './dialects.ts';
+import { answerHolds } from './holds.ts';
 import { insertJobs } from './jobs.ts';
 import { CONVERSATION_TABLES, type ConversationKey, type ConversationRow, type Db, type Schema } from './schema.ts';
 import { toPublicError } from './storage-error.ts';
+import { addUses } from './usage-rows.ts';
 
 const MAX_WRITES = 128;
 const MAX_ROWS_PER_STATEMENT = 500;
@@ -31,6 +33,10 @@ const CHANGING_COLUMNS: (keyof ConversationRow)[] = [
   'workspace',
   'loss_seen_at',
   'usage',
+  'turns',
+  'budget',
+  'held',
+  'open_calls',
   'updated_at',
 ];
 const UPDATE_CONVERSATION = sql.raw(
@@ -122,6 +128,7 @@ export class GroupCommit extends EventEmitter<{ commit: [Change] }> {
           }
         }
         await save(trx, changes);
+        await answerHolds(this.#database, trx, changes);
         committing = true;
       });
     } catch (error) {
@@ -158,6 +165,10 @@ async function save(trx: Db, changes: Change[]): Promise<void> {
   }
   const jobs = changes.flatMap(({ key, jobs }) => jobs.map((job) => ({ ...job, tenant: key.tenant })));
   if (jobs.length > 0) await insertJobs(trx, jobs);
+  await addUses(
+    trx,
+    changes.flatMap((change) => change.uses),
+  );
   await insertBlobs(
     trx,
     changes.flatMap((change) => change.added.blobs ?? []),

@@ -5,6 +5,8 @@ import type { InstallationRow } from './github-installations.ts';
 import type { JobRow } from './jobs.ts';
 import type { ReviewRow } from './reviews.ts';
 import type { TenancyTables, TenantStateColumns } from './tenancy-schema.ts';
+import type { SandboxClockRow } from './sandbox-clocks.ts';
+import type { UsageRow } from './usage-rows.ts';
 
 // Times are ms since 1970. JSON is stored as text, where NUL is escaped: Postgres refuses the character itself.
 
@@ -46,7 +48,14 @@ export interface ConversationRow extends ConversationKey {
   source: string | null;
   /** The model has been told of its workspace's losses up to this time. */
   loss_seen_at: number;
+  /** Of the settled submissions. */
   usage: string;
+  turns: number;
+  budget: string | null;
+  /** What its model calls have set aside from the tenant's month, in billionths of a dollar. */
+  held: number;
+  /** What the calls that were under way at its last write are to be charged, should no other write follow. */
+  open_calls: string | null;
   created_at: number;
   updated_at: number;
 }
@@ -206,6 +215,8 @@ export interface Schema extends ConversationTables, TenancyTables {
   /** Workspaces that are known to be no more, so that a sandbox of theirs is no sign of a restored database. */
   disowned: { tenant: string; workspace: string; since: number };
   snapshots: SnapshotRow;
+  usage: UsageRow;
+  sandbox_clocks: SandboxClockRow;
   execs: ExecRow;
   jobs: JobRow;
   reviews: ReviewRow;

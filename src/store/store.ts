@@ -13,12 +13,14 @@ import { requestQueries } from './requests.ts';
 import { reviewQueries } from './reviews.ts';
 import { unsecuredTables } from './row-security.ts';
 import { runnerQueries } from './runners.ts';
+import { runningClocks, sandboxClockQueries } from './sandbox-clocks.ts';
 import type { ConversationKey } from './schema.ts';
 import { secretQueries } from './secrets.ts';
 import { snapshotQueries } from './snapshots.ts';
 import { tenantQueries } from './tenants.ts';
 import { ticketQueries } from './tickets.ts';
 import { upkeepQueries } from './upkeep.ts';
+import { usageQueries } from './usage.ts';
 import { workspaceQueries } from './workspaces.ts';
 
 export type Store = ReturnType<typeof storeOn>;
@@ -36,6 +38,8 @@ function tenantStore(database: Database, tenant: string, cache: BlobCache) {
     requests: requestQueries(db, tenant),
     workspaces: workspaceQueries(db, tenant),
     snapshots: snapshotQueries(db, tenant),
+    usage: usageQueries(database, tenant),
+    sandboxClocks: sandboxClockQueries(database, tenant),
     commands: commandQueries(db, tenant),
     execs: execQueries(db, tenant),
     jobs: jobQueries(db, tenant),
@@ -72,6 +76,7 @@ export function storeOn(database: Database) {
     upkeep: upkeepQueries(database),
     outbox: outboxQueries(database),
     findGitHubInstallation: (id: number) => findInstallation(db, id),
+    runningClocks: () => runningClocks(db),
     findConversations: (keys: readonly ConversationKey[]) => findConversations(db, keys),
 
     forTenant: (tenant: string) => tenantStore({ ...database, db: database.boundTo(tenant) }, tenant, cache),

@@ -7,12 +7,10 @@ import { loadApi } from './apis.ts';
 import { diagnose, overflow, retryDelay } from './failures.ts';
 import { relay, separateRepeatedIds, toEntry } from './from-provider.ts';
 import type { ModelEvent, ModelRequest } from './model.ts';
-import { baseUrlFor, COMPATIBLE, type ModelSpec } from './providers.ts';
+import { baseUrlFor, COMPATIBLE, outputAllowance, type ModelSpec } from './providers.ts';
 import type { Endpoint } from './settings.ts';
 import { toMessages } from './to-provider.ts';
 import { createTransport, type TransportOptions } from './transport.ts';
-
-const MAX_OUTPUT_TOKENS = 64_000;
 
 interface Target {
   /** `provider/model`. */
@@ -56,9 +54,7 @@ function startStream(streams: ProviderStreams, target: Target, request: ModelReq
     // Unlike `streamSimple`, this sets no output limit, which only the server knows.
     return streams.stream(model, context, Object.assign(options, { reasoningEffort: reasoning }));
   }
-  // Some providers count the allowance for the reply against the window.
-  const maxTokens = Math.min(spec.maxTokens, MAX_OUTPUT_TOKENS, Math.ceil(spec.contextWindow / 4));
-  return streams.streamSimple(model, context, { ...options, reasoning, maxTokens });
+  return streams.streamSimple(model, context, { ...options, reasoning, maxTokens: outputAllowance(spec) });
 }
 
 /** Some servers cut an overlong prompt short, or leave no room for a reply, instead of refusing it. */
@@ -75,6 +71,10 @@ export function createRemoteModels(options: TransportOptions): RemoteModels {
     load: loadApi,
     async call(target, request, onEvent) {
       const { signal } = request;
+      const passOn = (event: ModelEvent): void => {
+        signal.throwIfAborted();
+        onEvent(event);
+      };
       const streams = await loadApi(target.spec.api);
       for (let attempt = 1; ; attempt++) {
         signal.throwIfAborted();
@@ -85,10 +85,7 @@ export function createRemoteModels(options: TransportOptions): RemoteModels {
         try {
           // The SDKs' own timeout must not come before ours.
           const transport = { fetch: exchange.fetch, timeoutMs: options.idleTimeoutMs * 2 };
-          message = await relay(startStream(streams, target, request, transport), (event) => {
-            signal.throwIfAborted();
-            onEvent(event);
-          });
+          message = await relay(startStream(streams, target, request, transport), passOn, request.onUsage);
         } finally {
           signal.removeEventListener('abort', close);
           close();
@@ -104,6 +101,7 @@ export function createRemoteModels(options: TransportOptions): RemoteModels {
         if (delayMs === undefined) throw failure.error;
         onEvent({ type: 'retry', attempt, delayMs, reason: failure.error.message });
         await sleep(delayMs, undefined, { signal }).catch(() => signal.throwIfAborted());
+        await request.beforeRetry?.();
       }
     },
   };

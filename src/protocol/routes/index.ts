@@ -7,6 +7,7 @@ import { secretRoutes } from './secrets.ts';
 import { snapshotRoutes } from './snapshots.ts';
 import { socketRoutes } from './sockets.ts';
 import { tenantRoutes } from './tenants.ts';
+import { usageRoutes } from './usage.ts';
 import { workspaceRoutes } from './workspaces.ts';
 
 export const routes = {
@@ -20,6 +21,7 @@ export const routes = {
   ...workspaceRoutes,
   ...commandRoutes,
   ...snapshotRoutes,
+  ...usageRoutes,
 };
 
 export type Routes = typeof routes;

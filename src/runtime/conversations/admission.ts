@@ -116,6 +116,10 @@ export function newConversation(
     source: (source?.snapshot ?? source?.git) ? JSON.stringify(source) : null,
     loss_seen_at: now,
     usage: JSON.stringify(NO_USAGE),
+    turns: 0,
+    budget: null,
+    held: 0,
+    open_calls: null,
     created_at: now,
     updated_at: now,
   };

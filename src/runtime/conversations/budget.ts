@@ -1,6 +1,9 @@
 import type { Budget, Caps } from '../../protocol/budgets.ts';
 import { BulkheadError } from '../../protocol/errors.ts';
 import { fromNanoUsd, toNanoUsd, totalTokens, type Usage } from '../../protocol/usage.ts';
+import type { ConversationKey, ConversationRow } from '../../store/schema.ts';
+import type { Store } from '../../store/store.ts';
+import { conversationNotFound } from './log-reader.ts';
 
 type Measure = keyof Caps;
 type Scope = keyof Budget | 'month';
@@ -29,6 +32,16 @@ export const amountsOf = (usage: Usage, turns: number): Amounts => ({
   turns,
 });
 
+export const budgetOf = ({ budget }: ConversationRow): Budget => JSON.parse(budget ?? '{}') as Budget;
+
+export function setBudget(store: Store, key: ConversationKey, budget: Budget): Promise<Budget> {
+  return store.commits.write(key, ({ conversation }) => {
+    if (!conversation) throw conversationNotFound();
+    conversation.budget = JSON.stringify(budget);
+    return budget;
+  });
+}
+
 export const capOf = (scope: Scope, measure: Measure, limit: number): Cap => ({
   scope,
   measure,
@@ -37,8 +50,7 @@ export const capOf = (scope: Scope, measure: Measure, limit: number): Cap => ({
 
 /** The lowest of each cap that any of the budgets has. */
 export function capsOf(budgets: readonly Budget[]): Cap[] {
-  if (budgets.length === 0) return [];
-  return SCOPES.flatMap((scope) =>
+  return SCOPES.filter((scope) => budgets.some((budget) => budget[scope])).flatMap((scope) =>
     MEASURES.flatMap((measure) => {
       const limit = Math.min(...budgets.map((budget) => budget[scope]?.[measure] ?? Infinity));
       return limit === Infinity ? [] : capOf(scope, measure, limit);
@@ -46,7 +58,8 @@ export function capsOf(budgets: readonly Budget[]): Cap[] {
   );
 }
 
-export function budgetExceeded({ scope, measure, limit }: Cap, spent: number): BulkheadError {
+/** What a month has cost is not told, since an end user may read this. */
+export function budgetExceeded({ scope, measure, limit }: Cap, spent?: number): BulkheadError {
   const shown = (amount: number): number => (measure === 'costUsd' ? fromNanoUsd(amount) : amount);
   const amount =
     measure === 'costUsd' ? `$${shown(limit)}` : `${limit} ${limit === 1 ? measure.slice(0, -1) : measure}`;
@@ -54,8 +67,7 @@ export function budgetExceeded({ scope, measure, limit }: Cap, spent: number): B
     scope === 'month'
       ? `The tenant has reached its monthlyCostUsd of ${amount}.`
       : `The ${scope} has reached its budget of ${amount}.`;
-  // An end user may read this, and is not to learn what others have spent.
-  const meta = { scope, cap: measure, limit: shown(limit), ...(scope !== 'month' && { spent: shown(spent) }) };
+  const meta = { scope, cap: measure, limit: shown(limit), ...(spent !== undefined && { spent: shown(spent) }) };
   return new BulkheadError('budget_exceeded', message, { details: REMEDIES[scope], meta });
 }
 

@@ -19,6 +19,7 @@ import { secretFor, type TenantPolicy } from '../../tenants/policy.ts';
 import type { AgentSource, RunnableAgent } from '../agent-source.ts';
 import type { WorkspaceServices } from '../workspaces/index.ts';
 import { admit, labelsOf, type Admitted, type Sender } from './admission.ts';
+import { budgetOf } from './budget.ts';
 import type { Feed } from './feed.ts';
 import { forkConversation } from './fork.ts';
 import { openHistory, type HistoryQuery, type OpenHistory } from './history.ts';
@@ -248,6 +249,8 @@ function toConversation(row: ConversationRow): Conversation {
     messageCount: row.messages,
     workspaceId: row.workspace,
     usage: JSON.parse(row.usage) as Usage,
+    turns: row.turns,
+    budget: budgetOf(row),
     createdAt: row.created_at,
     updatedAt: row.updated_at,
   };

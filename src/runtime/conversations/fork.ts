@@ -47,6 +47,7 @@ export async function forkConversation(
     const row = createConversation(change, { owner: original.owner ?? undefined, labels: labelsOf(original) });
     row.admitted = row.settled = count;
     row.source = original.source;
+    row.budget = original.budget;
     if (!(await change.copyFrom(original.uid, count, messages.flatMap(attachmentsOf)))) throw conversationNotFound();
     for (const message of messages) {
       const batch = change.append([{ type: 'message-appended', message }]);

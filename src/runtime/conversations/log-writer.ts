@@ -15,12 +15,15 @@ const FLUSH_INTERVAL_MS = 25;
 /** A long reply is stored in pieces, so that reading it replays little more than this many batches. */
 const BATCHES_PER_PIECE = 64;
 
+type Rider = (change: Change, row: ConversationRow) => void;
+
 interface Pending {
   chunks: ChunkBody[];
   extras: ExtraChunkBody[];
   records: { seq: number; body: string; checkpoint: 0 | 1 }[];
   /** The reply's parts up to the end of these chunks, to be stored as a message. */
   piece?: Partial<Message>;
+  rider?: Rider;
 }
 
 const nothing = (): Pending => ({ chunks: [], extras: [], records: [] });
@@ -44,6 +47,7 @@ export class LogWriter {
   #nextSeq: number;
   #pending = nothing();
   #previous: Promise<unknown> = Promise.resolve();
+  #nextRider: (() => Rider) | undefined;
   #cancelFlush: (() => void) | undefined;
   #textWaits = false;
   #textFlushedAt = -Infinity;
@@ -102,11 +106,21 @@ export class LogWriter {
     this.#flushSoon();
   }
 
+  /** Asks `next` whenever the buffer is cut, and makes the change that it returns in the same commit. */
+  withEachWrite(next: () => Rider): void {
+    this.#nextRider = next;
+  }
+
   /** Call between model calls. */
   storePieceIfLong(): void {
     if (this.#batchesInTail < BATCHES_PER_PIECE || this.#tail.parts.some(isOpen) || this.#closed) return;
     this.#cutPiece();
     this.flush();
+  }
+
+  /** Has a write follow soon, even if nothing is buffered. */
+  flushLater(): void {
+    if (!this.#closed) this.#flushSoon();
   }
 
   /** Starts a write of what is buffered. `onLost` reports a failure. */
@@ -201,6 +215,7 @@ export class LogWriter {
       this.journal.noteCheckpoint(stored.body.length);
     }
     const pending = this.#pending;
+    pending.rider = this.#nextRider?.();
     this.#pending = nothing();
     this.#cancelFlush?.();
     this.#cancelFlush = undefined;
@@ -238,7 +253,8 @@ export class LogWriter {
     }
   }
 
-  #write(change: Change, row: ConversationRow, { chunks, extras, records, piece }: Pending): void {
+  #write(change: Change, row: ConversationRow, { chunks, extras, records, piece, rider }: Pending): void {
+    rider?.(change, row);
     this.#numberMessages(change, row, chunks);
     if (chunks.length > 0 || extras.length > 0 || piece) change.append(chunks, extras);
     if (piece) {

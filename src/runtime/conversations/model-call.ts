@@ -17,6 +17,8 @@ export class ModelCall {
   state: 'unsent' | 'sent' | 'failed' = 'unsent';
   /** What the provider has said so far. */
   reported = NO_USAGE;
+  /** What is set aside for it from its tenant's month. */
+  held = 0;
   readonly #name: string;
   readonly #opened: OpenModel;
   readonly #request: ModelRequest;

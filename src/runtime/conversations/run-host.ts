@@ -63,7 +63,7 @@ export class RunHost implements Host {
   }
 
   metered(name: string, opened: OpenModel, budgets: () => readonly Budget[]): Model {
-    return this.#options.meter.wrap(name, opened, budgets);
+    return this.#options.meter.wrap({ name, opened, budgets });
   }
 
   beforeModelCall(thread: ThreadId): void {

@@ -22,6 +22,7 @@ import type { Journals } from './journals.ts';
 import { advance, isOutage } from './leases.ts';
 import { LogWriter } from './log-writer.ts';
 import { Meter } from './meter.ts';
+import type { MonthlyCaps } from './monthly-caps.ts';
 import { RunRequests } from './requests.ts';
 import { RunHost, type Dispatch, type HostOptions } from './run-host.ts';
 import { RunWorkspace } from './run-workspace.ts';
@@ -36,6 +37,7 @@ export interface RunServices {
   agents: AgentSource;
   services: WorkspaceServices;
   journals: Journals;
+  monthlyCaps: MonthlyCaps;
   dispatch: Dispatch;
   keepLease(this: void): boolean;
   logger: Logger;
@@ -115,7 +117,7 @@ async function openRun(
     signal: controller.signal,
     transcript: new Transcript(writer, submissionId, lease.reply !== null),
     workspace: new RunWorkspace({ ...shared, lease, writer }),
-    meter: new Meter({ lease, writer }),
+    meter: new Meter({ lease, writer, monthlyCaps: shared.monthlyCaps }),
     requests: new RunRequests(store, lease, writer, submissionId),
   };
 }
@@ -178,6 +180,7 @@ async function end(run: Run, failure: BulkheadError | undefined, result: unknown
     result,
     truncated: (last?.role === 'assistant' && last.stop === 'length') || undefined,
     usage: journal.progress.usage,
+    turns: journal.progress.turns ?? 0,
     tree: files?.transactional ? files.instance : null,
   };
   const row = await writer.finish(async (change, row) => {

@@ -11,6 +11,7 @@ export const abortedError = (): BulkheadError => new BulkheadError('submission_a
 export interface Ending extends Pick<Settlement, 'submissionId' | 'result' | 'truncated'> {
   failure: BulkheadError | undefined;
   usage: Usage;
+  turns: number;
   /** The workspace's instance, on a transactional provider. */
   tree: string | null;
 }
@@ -19,7 +20,7 @@ export interface Ending extends Pick<Settlement, 'submissionId' | 'result' | 'tr
 export function settle(
   change: Change,
   row: ConversationRow,
-  { submissionId, failure, usage, tree, ...success }: Ending,
+  { submissionId, failure, usage, turns, tree, ...success }: Ending,
 ): ChunkBody[] {
   // An abort that was acknowledged decides the outcome, even if the run was ending just then.
   const error = row.aborted > row.settled ? abortedError() : failure;
@@ -29,6 +30,7 @@ export function settle(
   const submission = row.settled + 1;
   change.add('settlements', { submission, body: JSON.stringify(settlement), usage: JSON.stringify(usage), tree });
   row.usage = JSON.stringify(addUsage(JSON.parse(row.usage) as Usage, usage));
+  row.turns += turns;
   const settled: ChunkBody = { type: 'submission-settled', ...settlement, usage };
   if (!error || outcome === 'completed') return [settled];
 

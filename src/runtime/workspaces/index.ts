@@ -13,6 +13,7 @@ import { Keeper } from './keeper.ts';
 import { Lifecycle } from './lifecycle.ts';
 import { Origins, type OriginsOptions } from './origins.ts';
 import type { Providers } from './providers.ts';
+import { SandboxTime } from './sandbox-time.ts';
 import { Snapshots } from './snapshots.ts';
 import { Stopper } from './stopper.ts';
 import { Sweep } from './sweep.ts';
@@ -44,10 +45,11 @@ export function createWorkspaceServices(options: WorkspaceServicesOptions) {
   const { store, providers, policy, times } = options;
   const trees = new Trees(store, options.listings);
   const captures = new Captures({ ...options, trees });
-  const lifecycle = new Lifecycle({ store, providers, trees, captures, idleMs: times.idleMs });
+  const sandboxTime = new SandboxTime(options);
+  const lifecycle = new Lifecycle({ store, providers, trees, captures, sandboxTime, idleMs: times.idleMs });
   const stopper = new Stopper({ ...options, lifecycle });
   const unpacks = new Unpacks({ ...options, trees, lifecycle });
-  const visits = new Visits({ ...options, trees, captures, lifecycle, stopper, unpacks });
+  const visits = new Visits({ ...options, sandboxTime, trees, captures, lifecycle, stopper, unpacks });
   const origins = new Origins({ ...options, trees });
   const parts = { ...options, trees, captures, lifecycle, stopper, unpacks, visits, origins };
   const background = new BackgroundCommands(parts);
@@ -64,6 +66,8 @@ export function createWorkspaceServices(options: WorkspaceServicesOptions) {
     { name: 'attend to background commands', everyMs: 1000, pass: () => background.attend() },
     { name: 'find idle and expired workspaces', everyMs: 1000, pass: () => keeper.sleepAndExpire() },
     { name: 'keep sandboxes alive', everyMs: times.keepAliveEveryMs, pass: () => keeper.keepAlive() },
+    { name: 'meter sandboxes', everyMs: times.meterEveryMs, pass: () => sandboxTime.advanceClocks() },
+    { name: 'meter commands', everyMs: times.meterEveryMs, pass: () => sandboxTime.writeCommands() },
     { name: 'sweep for stray sandboxes', ...soon(times.sweepEveryMs), pass: () => sweep.pass() },
     { name: 'collect unused blobs', ...soon(times.collectEveryMs), pass: collect },
     { name: 'drop old repositories', ...soon(times.collectEveryMs), pass: () => origins.sweep() },
@@ -85,6 +89,7 @@ export function createWorkspaceServices(options: WorkspaceServicesOptions) {
     foreground: new ForegroundCommands(visits, policy),
     background,
     sweep,
+    sandboxTime,
     chores,
 
     /** Ends the work that would otherwise go on by itself. */

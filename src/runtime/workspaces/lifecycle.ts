@@ -9,6 +9,7 @@ import type { WorkspaceChange } from '../../store/workspaces.ts';
 import type { Captures } from './captures.ts';
 import { workspaceNotFound } from './errors.ts';
 import { instanceRef, specOf, workspaceKey, workspaceRef, type Providers } from './providers.ts';
+import type { SandboxTime } from './sandbox-time.ts';
 import type { Trees } from './trees.ts';
 import { Turns } from './turns.ts';
 
@@ -22,6 +23,7 @@ export interface LifecycleOptions {
   providers: Providers;
   trees: Trees;
   captures: Captures;
+  sandboxTime: SandboxTime;
   /** For workspaces that do not set their own. */
   idleMs: number;
 }
@@ -60,6 +62,7 @@ export class Lifecycle {
   async update({ tenant, id }: Pick<WorkspaceRow, 'tenant' | 'id'>, change: WorkspaceChange): Promise<WorkspaceRow> {
     const row = await this.#options.store.forTenant(tenant).workspaces.update(id, change);
     if (!row) throw workspaceNotFound();
+    if (change.state) await this.#options.sandboxTime.follow(row);
     return row;
   }
 
@@ -157,10 +160,11 @@ export class Lifecycle {
 
   /** For a workspace that has been condemned. */
   async destroy(row: WorkspaceRow): Promise<void> {
-    const { store, providers, captures } = this.#options;
+    const { store, providers, captures, sandboxTime } = this.#options;
     await captures.cancelBackup(row);
     const endStep = await this.#steps.take(workspaceKey(row), NEVER);
     try {
+      await sandboxTime.follow({ ...row, state: 'deleting' });
       const connector = await providers.get(row.provider);
       if (row.instance !== null) await connector.destroy(instanceRef(row));
       // If the provider cannot say now, the sweep finds the sandbox once the row is gone.

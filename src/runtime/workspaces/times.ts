@@ -8,6 +8,7 @@ export const DEFAULT_TIMES = {
   keepAliveEveryMs: MINUTE_MS,
   /** How often the files of an awake sandbox are saved, where its provider may lose it. */
   backUpEveryMs: 5 * MINUTE_MS,
+  meterEveryMs: 30_000,
   sweepEveryMs: 10 * MINUTE_MS,
   strayGraceMs: 60 * MINUTE_MS,
   collectEveryMs: 60 * MINUTE_MS,

@@ -8,6 +8,7 @@ import type { TreeMove } from '../../store/workspaces.ts';
 import type { Variables } from '../../tenants/policy.ts';
 import type { Captures } from './captures.ts';
 import type { Connection, Lifecycle } from './lifecycle.ts';
+import type { SandboxTime } from './sandbox-time.ts';
 import type { Stopper } from './stopper.ts';
 import type { Trees } from './trees.ts';
 
@@ -17,6 +18,7 @@ export interface VisitServices {
   captures: Captures;
   lifecycle: Lifecycle;
   stopper: Stopper;
+  sandboxTime: SandboxTime;
 }
 
 export interface VisitOptions extends Connection {
@@ -85,7 +87,7 @@ export class Visit implements Disposable {
   #exec(sandbox: Sandbox, given: ExecRequest): Promise<ExecResult> {
     const { evicted, variables } = this.#options;
     const request = { ...given, boundSecrets: variables.bound, signal: AbortSignal.any([given.signal, evicted]) };
-    if (this.row.transactional) return sandbox.exec(request);
+    if (this.row.transactional) return this.#services.sandboxTime.ofCommand(this.row, sandbox.exec(request));
     // Real processes share their files as they run, so a command need not keep others waiting.
     this.#options.endTurn();
     return this.#services.stopper.exec(this.row, sandbox, request);

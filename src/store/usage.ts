@@ -1,0 +1,79 @@
+import { setImmediate as nextTurn } from 'node:timers/promises';
+import { sql, type RawBuilder } from 'kysely';
+import { DAY_MS } from '../platform/periods.ts';
+import { DIMENSIONS, LABEL_PREFIX, type Dimension, type UsageQuery } from '../protocol/usage-reports.ts';
+import type { Database } from './dialects.ts';
+import { addSample, addUses, MEASURES, type Measures, type Use } from './usage-rows.ts';
+
+/** SQLite answers on the event loop, so no statement may take long. */
+const ROWS_PER_SLICE = 10_000;
+
+export type UsageFilter = Pick<UsageQuery, Dimension | 'label' | 'by' | 'bucket'> & { from: number; to: number };
+
+export interface UsageSum {
+  /** Of its hour or day, if there is a `bucket`. */
+  start: number;
+  /** One for each of `by`. */
+  values: (string | null)[];
+  amounts: Measures;
+}
+
+const all = (conditions: RawBuilder<unknown>[]) => sql.join(conditions, sql` and `);
+
+export function usageQueries({ db, jsonField }: Database, tenant: string) {
+  const valueOf = (name: string) =>
+    name.startsWith(LABEL_PREFIX) ? jsonField('labels', name.slice(LABEL_PREFIX.length)) : sql.ref(name);
+
+  function hasLabel(filter: string) {
+    const [name = '', value] = filter.split(/=(.*)/s);
+    return sql`${jsonField('labels', name)} ${value === undefined ? sql`is not null` : sql`= ${value}`}`;
+  }
+
+  return {
+    add: (uses: readonly Omit<Use, 'tenant'>[]): Promise<void> =>
+      db.transaction().execute((trx) =>
+        addUses(
+          trx,
+          uses.map((use) => ({ ...use, tenant })),
+        ),
+      ),
+
+    addSample: (use: Omit<Use, 'tenant'>): Promise<void> => addSample(db, { ...use, tenant }),
+
+    /** Partial sums, a slice of the rows at a time. The caller adds up those of one group. */
+    async *sums(filter: UsageFilter): AsyncGenerator<UsageSum[]> {
+      const { from, to, bucket, by, owner, label } = filter;
+      const detailed = owner ?? label[0] ?? by.find((name) => name === 'owner' || name.startsWith(LABEL_PREFIX));
+      const indexed = all([
+        sql`tenant = ${tenant} and grain = ${detailed ? 'detail' : 'summary'}`,
+        ...(owner === undefined ? [] : [sql`owner = ${owner}`]),
+      ]);
+      const chosen = [
+        ...DIMENSIONS.flatMap((name) => (filter[name] === undefined ? [] : sql`${sql.ref(name)} = ${filter[name]}`)),
+        ...label.map(hasLabel),
+      ];
+      const period = !bucket ? sql`0` : bucket === 'hour' ? sql`start` : sql`start - start % ${sql.lit(DAY_MS)}`;
+      const groups = [period, ...by.map(valueOf)].map((value, at) => sql`${value} as ${sql.ref(`group${at}`)}`);
+      // As doubles, which both drivers can read however large they are.
+      const sums = MEASURES.map((name) => sql.raw(`cast(sum(${name}) as double precision) as ${name}`));
+
+      for (let first = { start: from, key: '' }; first.start < to;) {
+        const rest = sql`${indexed} and (start, key) >= (${first.start}, ${first.key})`;
+        const following = sql<typeof first>`
+          select start, key from usage where ${rest} and start < ${to} order by start, key limit 1 offset ${ROWS_PER_SLICE}`;
+        const next = (await following.execute(db)).rows[0] ?? { start: to, key: '' };
+        const { rows } = await sql<Measures & Record<`group${number}`, unknown>>`
+          select ${sql.join([...groups, ...sums])} from usage
+          where ${all([rest, sql`(start, key) < (${next.start}, ${next.key})`, ...chosen])}
+          group by ${sql.join(groups.map((_, at) => sql.lit(at + 1)))}`.execute(db);
+        yield rows.map((row) => ({
+          start: row.group0 as number,
+          values: by.map((_, at) => row[`group${at + 1}`] as string | null),
+          amounts: row,
+        }));
+        first = next;
+        await nextTurn();
+      }
+    },
+  };
+}
