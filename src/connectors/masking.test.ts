@@ -1,13 +1,16 @@
 import * as fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { maskText, withEnvironment } from './masking.ts';
+import { memorySource } from '../../test/support/memory-source.ts';
+import { maskClipped, maskText, withEnvironment } from './masking.ts';
+import { grep } from './search/grep.ts';
 
 /** Runs a command that writes `chunks`, and returns what its caller is given. */
-async function output(secrets, chunks) {
+async function output(secrets, chunks, end = 'exited') {
   const seen = [];
   const sandbox = {
     async exec({ onOutput }) {
       for (const [stream, bytes] of chunks) onOutput(stream, Buffer.from(bytes));
+      return { end };
     },
   };
   await withEnvironment(sandbox, {}, secrets).exec({ onOutput: (stream, bytes) => seen.push([stream, bytes]) });
@@ -32,6 +35,38 @@ test('holds back only what could start a secret, for each stream apart, until th
     ['stdout', 'ret se'],
   ];
   expect(asText(await output(['secret'], chunks))).toEqual(['stdout one ', 'stderr two', 'stdout *** ', 'stdout se']);
+});
+
+test.each([
+  ['exited', 'a s3cret-val', 'a s3cret-val'],
+  ['timeout', 'a s3cret-val', 'a ***'],
+  ['aborted', 'a s3c', 'a s3c'],
+])('when a command has %s after %j, that shows as %j', async (end, written, shown) => {
+  const seen = await output(['s3cret-value'], [['stdout', written]], end);
+  expect(seen.map(([, bytes]) => String(bytes)).join('')).toBe(shown);
+});
+
+test('the lines of a key are masked one by one, whatever ends them', () => {
+  const lines = ['-----BEGIN KEY-----', 'A'.repeat(20), 'B'.repeat(20), '-----END KEY-----'];
+  const shown = lines.map((line, at) => `key:${at}:${line}\r\n`).join('');
+  expect(maskText(shown, [lines.join('\n')])).toBe(shown.replace(/A{20}|B{20}/g, '***'));
+});
+
+test('a search shows no part of a secret, wherever it clips the line', async () => {
+  const secret = fc.string({ unit: fc.constantFrom(...'ABCDEFGH'), minLength: 8, maxLength: 900, size: 'max' });
+  const gap = fc.integer({ min: 0, max: 600 }).map((length) => 'x'.repeat(length));
+  await fc.assert(
+    fc.asyncProperty(secret, gap, gap, gap, fc.boolean(), async (secret, a, b, c, within) => {
+      const files = memorySource({ f: `${a}${secret}${b}hit${c}${secret}\n` });
+      const pattern = within ? secret.slice(secret.length >> 1).slice(0, 8) : 'hit';
+      const query = { pattern, path: '', literal: true, ignoreCase: false, context: 0, limit: 1, maxLineLength: 500 };
+      const [{ text }] = (await grep(files, query)).items;
+      const shown = maskClipped(`f:1:${text}\n`, [secret]);
+      expect(shown).not.toMatch(/[A-H]{4}/);
+      expect(shown.replace(/[A-H*]/g, '')).toBe(`f:1:${text}\n`.replace(/[A-H]/g, ''));
+    }),
+    { seed: 1, numRuns: 300 },
+  );
 });
 
 test('leaves bytes that are not text as they are', async () => {

@@ -47,12 +47,19 @@ function parseAllowedHost(entry: string): string {
   return port ? `${hostOf(url)}:${Number(port)}` : hostOf(url);
 }
 
+/** In a public range, but on Azure it is the machine's own host, which serves its configuration. */
+const AZURE_HOST = '168.63.129.16';
+
 async function arePublic(addresses: LookupAddress[]): Promise<boolean> {
   const { default: ipaddr } = await import('ipaddr.js');
   return addresses.every(({ address }) => {
-    const ip = ipaddr.process(address);
+    let ip = ipaddr.process(address);
+    // On a network with NAT64, DNS gives every IPv4 host in this form. It is as public as the address inside it.
+    if (ip.kind() === 'ipv6' && ip.match(ipaddr.parse('64:ff9b::'), 96))
+      ip = ipaddr.fromByteArray(ip.toByteArray().slice(-4));
+    if (ip.range() !== 'unicast') return false;
     // ipaddr.js calls whatever it has no name for unicast, but public IPv6 is all in 2000::/3.
-    return ip.range() === 'unicast' && (ip.kind() === 'ipv4' || ip.match(ipaddr.parse('2000::'), 3));
+    return ip.kind() === 'ipv4' ? String(ip) !== AZURE_HOST : ip.match(ipaddr.parse('2000::'), 3);
   });
 }
 

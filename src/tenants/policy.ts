@@ -32,7 +32,7 @@ export interface Variables {
   env: Record<string, string>;
   /** The values to mask in output. */
   secrets: string[];
-  /** The secrets of which `env` holds only placeholders. */
+  /** The secrets of which `env` holds only placeholders. To mask them like the others would let a sandbox test guesses. */
   bound?: BoundSecret[];
 }
 
@@ -52,7 +52,7 @@ export async function resolveVariables(policy: TenantPolicy, tenant: string, giv
   ]);
   return {
     env: Object.fromEntries(env),
-    secrets: [...secrets.values()].map(({ value }) => value),
+    secrets: [...secrets.values()].flatMap(({ value, binding }) => (binding ? [] : value)),
     bound: [...secrets].flatMap(([name, { value, binding }]) =>
       binding ? { name, value: value.trim(), ...binding } : [],
     ),

@@ -1,8 +1,22 @@
+import dns from 'node:dns';
 import { once } from 'node:events';
 import { createServer, type IncomingHttpHeaders, type RequestListener } from 'node:http';
-import type { AddressInfo } from 'node:net';
+import { isIP, type AddressInfo } from 'node:net';
 import { buffer } from 'node:stream/consumers';
 import { gzipSync } from 'node:zlib';
+import { beforeEach, vi } from 'vitest';
+
+/** A socket that ignored the guard's answer would otherwise send a test's made-up name to the machine's resolver. */
+export function forbidSystemDns() {
+  const { lookup } = dns;
+  beforeEach(() => {
+    const spy = vi.spyOn(dns, 'lookup').mockImplementation(((name, ...rest) => {
+      if (isIP(name)) Reflect.apply(lookup, dns, [name, ...rest]);
+      else process.nextTick(rest.at(-1), new Error(`A socket looked up ${name} for itself.`));
+    }) as typeof lookup);
+    return () => spy.mockRestore();
+  });
+}
 
 export interface Seen {
   method: string;

@@ -90,4 +90,4 @@ function formsOf({ value }: BoundSecret): string[] {
 
 /** For what a host sends back, as Latin-1. Otherwise one that echoes its request would hand the value to the sandbox. */
 export const echoMasker = (secrets: readonly BoundSecret[]): Masker =>
-  new Masker([...new Set(secrets.flatMap(formsOf))]);
+  new Masker([...new Set(secrets.flatMap(formsOf))], { blind: true });

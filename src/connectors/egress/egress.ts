@@ -4,7 +4,7 @@ import { request as httpsRequest } from 'node:https';
 import { pipeline, type Readable, type Transform } from 'node:stream';
 import { createBrotliDecompress, createUnzip, createZstdDecompress } from 'node:zlib';
 import type { AddressGuard } from '../../platform/address-guard.ts';
-import { allows } from '../../platform/hosts.ts';
+import { allows, isBoundTo } from '../../platform/hosts.ts';
 import { BulkheadError } from '../../protocol/errors.ts';
 import { FRAMING_HEADER, type Network } from '../../protocol/network.ts';
 import { echoMasker, substitute, type BoundSecret, type Header } from './bound-secrets.ts';
@@ -101,8 +101,9 @@ export class Egress {
     const signal = AbortSignal.any([stop, ended.signal]);
     try {
       const { response, notes } = await this.#ask(sender, { ...request, url }, signal);
-      const { headers, body } = sender.secrets.length > 0 ? decoded(response, request.method) : asSent(response);
-      const masker = echoMasker(sender.secrets);
+      const known = sender.secrets.filter(({ hosts }) => isBoundTo(hosts, url));
+      const { headers, body } = known.length > 0 ? decoded(response, request.method) : asSent(response);
+      const masker = echoMasker(known);
       yield {
         status: response.statusCode!,
         statusText: masker.whole(response.statusMessage ?? ''),
@@ -112,7 +113,7 @@ export class Egress {
       let size = 0;
       for await (const piece of body as AsyncIterable<Buffer>) {
         if ((size += piece.length) > maxResponseBytes) throw responseTooLarge(maxResponseBytes);
-        yield sender.secrets.length > 0 ? Buffer.from(masker.push(piece.toString('latin1')), 'latin1') : piece;
+        yield known.length > 0 ? Buffer.from(masker.push(piece.toString('latin1')), 'latin1') : piece;
       }
       // Where only the end of the connection ends the body, to cut it looks like its end.
       signal.throwIfAborted();

@@ -6,7 +6,7 @@ import type { CallPlace } from '../../agent/session/host.ts';
 import { failedOutcome, type CallOutcome } from '../../agent/tool-call.ts';
 import { MAX_BYTES } from '../../agent/tools/output.ts';
 import type { Background, ToolContext } from '../../agent/tools/tool.ts';
-import { maskText } from '../../connectors/masking.ts';
+import { maskClipped, maskText } from '../../connectors/masking.ts';
 import type { Logger } from '../../platform/logger.ts';
 import { BulkheadError, isErrorOf } from '../../protocol/errors.ts';
 import type { ConversationRow } from '../../store/schema.ts';
@@ -79,7 +79,7 @@ export class RecordedCall implements CallScope {
     if (isOutage(given.fault)) throw given.fault;
     if (given.fault) logger.error({ err: given.fault, tool: call.name }, 'A tool failed');
 
-    let outcome = masked(given, visit?.secrets ?? workspace.secrets);
+    let outcome = masked(given, visit?.secrets ?? workspace.secrets, visit?.boundValues ?? []);
     if (isOverfull(writer.journal)) outcome = this.#place.readOnly ? failedOutcome(TOO_LARGE) : withoutOutput(outcome);
     try {
       if (
@@ -151,14 +151,13 @@ const withoutOutput = (outcome: CallOutcome): CallOutcome => ({
   value: undefined,
 });
 
-function masked(outcome: CallOutcome, secrets: readonly string[]): CallOutcome {
-  if (secrets.length === 0) return outcome;
-  const content = outcome.content.map((part) =>
-    part.type === 'text' ? { ...part, text: maskText(part.text, secrets) } : part,
-  );
+function masked(outcome: CallOutcome, secrets: readonly string[], boundValues: readonly string[]): CallOutcome {
+  if (secrets.length + boundValues.length === 0) return outcome;
+  const mask = (text: string): string => maskClipped(maskText(text, boundValues), secrets);
+  const content = outcome.content.map((part) => (part.type === 'text' ? { ...part, text: mask(part.text) } : part));
   if (outcome.value === undefined) return { ...outcome, content };
   const value: unknown = JSON.parse(
-    JSON.stringify(outcome.value, (_key, item: unknown) => (typeof item === 'string' ? maskText(item, secrets) : item)),
+    JSON.stringify(outcome.value, (_key, item: unknown) => (typeof item === 'string' ? mask(item) : item)),
   );
   return { ...outcome, content, value };
 }

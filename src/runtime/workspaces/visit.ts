@@ -37,16 +37,19 @@ export class Visit implements Disposable {
   readonly sandbox: Sandbox;
   /** The values to mask in anything that is shown from this workspace. */
   readonly secrets: readonly string[];
+  /** The values of bound secrets. A vendor's sandbox can get one from a host that repeats it. */
+  readonly boundValues: readonly string[];
   readonly #services: VisitServices;
   readonly #options: VisitOptions;
 
   constructor(services: VisitServices, options: VisitOptions) {
-    const { env, secrets } = options.variables;
+    const { env, secrets, bound = [] } = options.variables;
     const masked = withEnvironment(options.sandbox, env, secrets);
     this.#services = services;
     this.#options = options;
     this.row = options.row;
     this.secrets = secrets;
+    this.boundValues = bound.map(({ value }) => value);
     const sandbox: Sandbox = { ...masked, exec: (request) => this.#exec(masked, request) };
     this.sandbox = options.row.transactional
       ? sandbox

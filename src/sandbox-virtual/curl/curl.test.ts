@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { afterAll, beforeEach, expect, test } from 'vitest';
-import { startWebServer } from '../../../test/support/web-server.ts';
+import { forbidSystemDns, startWebServer } from '../../../test/support/web-server.ts';
 import { Egress } from '../../connectors/egress/egress.ts';
 import { createAddressGuard } from '../../platform/address-guard.ts';
 import { memoryBlobs } from '../../testing/memory-blobs.ts';
@@ -19,6 +19,7 @@ const connector = createVirtualConnector({
 });
 const env = { S: `http://site.test:${site.port}`, O: `http://other.test:${other.port}` };
 
+forbidSystemDns();
 beforeEach(() => void (site.seen.length = other.seen.length = 0));
 afterAll(async () => {
   await connector.close();
