@@ -6,6 +6,7 @@ import { createLogger } from '../platform/logger.ts';
 import { validate } from '../protocol/common.ts';
 import { BulkheadError } from '../protocol/errors.ts';
 import { SCOPES } from '../protocol/scopes.ts';
+import { Audit } from '../tenants/audit.ts';
 import { tenantNotFound } from '../tenants/tenants.ts';
 import { parseDuration } from './duration.ts';
 
@@ -36,10 +37,17 @@ export async function token({ dataDir, admin, tenant, scope, ttl }: TokenOptions
     });
   }
 
-  const { store, tokens } = await openInstallation(config, createLogger('error'));
+  const logger = createLogger('error');
+  const { store, tokens } = await openInstallation(config, logger);
   try {
     if (tenant !== undefined && !(await store.tenants.get(tenant))) throw tenantNotFound(tenant);
-    console.log(await tokens.mint(tenant === undefined ? { admin: true } : { tenant, scopes }, ttlMs));
+    const minted = await tokens.mint(tenant === undefined ? { admin: true } : { tenant, scopes }, ttlMs);
+    const { tokenId: target, expiresAt } = await tokens.verify(minted);
+    const made = { action: 'token.create', target, details: { admin, scopes, expiresAt } };
+    await new Audit(store, logger).record(
+      { ...made, tenant, actor: { system: 'command-line' }, byOperator: true },
+      () => console.log(minted),
+    );
   } finally {
     await store.close();
   }

@@ -4,8 +4,10 @@ import { getRequestListener } from '@hono/node-server';
 import type { Tokens } from '../auth/tokens.ts';
 import { createLogger, type Logger } from '../platform/logger.ts';
 import { BulkheadError } from '../protocol/errors.ts';
+import { audited } from './audited.ts';
 import type { Config } from './config.ts';
 import { agentHandlers } from './handlers/agents.ts';
+import { auditHandlers } from './handlers/audit.ts';
 import { commandHandlers } from './handlers/commands.ts';
 import { conversationHandlers } from './handlers/conversations.ts';
 import { requestHandlers, runHandlers } from './handlers/runs.ts';
@@ -46,7 +48,7 @@ export async function startServer(
   let draining = false;
   const open = new Map<Exchange, Promise<void>>();
   const app = createApp({
-    handlers: {
+    handlers: audited(services, {
       ...tenantHandlers(services),
       ...agentHandlers(services),
       ...conversationHandlers(services),
@@ -57,7 +59,8 @@ export async function startServer(
       ...snapshotHandlers(services),
       ...commandHandlers(services),
       ...usageHandlers(services),
-    },
+      ...auditHandlers(services),
+    }),
     checkReady: () => (draining ? Promise.reject(stopping()) : store.installation.ping()),
     authenticate: authenticator(services),
     open,

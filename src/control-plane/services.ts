@@ -8,6 +8,7 @@ import { BulkheadError } from '../protocol/errors.ts';
 import { openRuntime } from '../runtime/runtime.ts';
 import { tryLockFolder } from '../store/folder-lock.ts';
 import { ListingCaches } from '../store/trees/tree-store.ts';
+import { Audit } from '../tenants/audit.ts';
 import { Secrets } from '../tenants/secrets.ts';
 import { Tenants } from '../tenants/tenants.ts';
 import { onEitherAccount } from './accounts.ts';
@@ -69,5 +70,17 @@ export async function openServices(config: Config, logger: Logger, cleanUp: Asyn
   });
   cleanUp.defer(() => providers.closeAfter(runtime.close()));
   cleanUp.use(makeReachable({ store, runtime, programs, logger }));
-  return { store, tokens, tickets: new Tickets(store), secrets, tenants, models, programs, providers, runtime, logger };
+  return {
+    store,
+    audit: new Audit(store, logger),
+    tokens,
+    tickets: new Tickets(store),
+    secrets,
+    tenants,
+    models,
+    programs,
+    providers,
+    runtime,
+    logger,
+  };
 }

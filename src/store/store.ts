@@ -1,4 +1,5 @@
 import { agentQueries } from './agents.ts';
+import { auditQueries, auditWrites } from './audit.ts';
 import { BlobCache, blobQueries } from './blobs.ts';
 import { commandQueries, execQueries } from './commands.ts';
 import { conversationQueries, findConversations } from './conversations.ts';
@@ -33,6 +34,7 @@ function tenantStore(database: Database, tenant: string, cache: BlobCache) {
   return {
     tenant,
     agents: agentQueries(db, tenant),
+    audit: auditQueries(db, tenant),
     secrets: secretQueries(db, tenant),
     conversations: conversationQueries(db, tenant),
     requests: requestQueries(db, tenant),
@@ -72,6 +74,7 @@ export function storeOn(database: Database) {
     installation: installationQueries(db),
     tenants: tenantQueries(database),
     tickets: ticketQueries(db),
+    audit: auditWrites(db),
     runners: runnerQueries(database),
     upkeep: upkeepQueries(database),
     outbox: outboxQueries(database),

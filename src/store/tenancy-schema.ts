@@ -26,7 +26,6 @@ export interface TenancyTables {
   audit: AuditKey & {
     action: string;
     actor: string;
-    actor_id: string | null;
     about: string | null;
     target: string | null;
     details: string;

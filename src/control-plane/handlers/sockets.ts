@@ -9,6 +9,7 @@ import { requestNotFound } from '../../runtime/conversations/requests.ts';
 import { asRunError, runKey } from '../../runtime/runs.ts';
 import type { ConversationKey } from '../../store/schema.ts';
 import { toPublicError } from '../../store/storage-error.ts';
+import { audited } from '../audited.ts';
 import type { Handlers } from '../http/handler.ts';
 import { Upgrade } from '../http/upgrade.ts';
 import type { Services } from '../services.ts';
@@ -39,7 +40,11 @@ const asRequest = <Params>(call: Opening<Params>) => ({
 export function socketHandlers(services: Services): Handlers<keyof typeof socketRoutes> {
   const { store, tickets, logger } = services;
   const { conversations, runs } = services.runtime;
-  const http = { ...conversationHandlers(services), ...runHandlers(services), ...requestHandlers(services) };
+  const http = audited(services, {
+    ...conversationHandlers(services),
+    ...runHandlers(services),
+    ...requestHandlers(services),
+  });
 
   const read = (key: ConversationKey, { query }: Opening): Promise<LogReader> =>
     conversations.read(key, { after: parseOffset(query.offset), extras: query.extras });

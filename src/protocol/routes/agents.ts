@@ -12,6 +12,7 @@ export const agentRoutes = {
     summary: 'Define or replace an agent',
     access: 'agents:write',
     body: AgentBody,
+    audit: { action: 'agent.set', body: ['model', 'approvals', 'budget'] },
     status: 200,
     reply: Agent,
   }),
@@ -45,6 +46,7 @@ export const agentRoutes = {
     method: 'DELETE',
     summary: 'Delete an agent. Its conversations stay readable',
     access: 'agents:write',
+    audit: { action: 'agent.delete' },
     status: 204,
   }),
 };

@@ -83,6 +83,7 @@ export const conversationRoutes = {
     ...writes,
     method: 'DELETE',
     summary: 'Stop a conversation, then delete it with the workspace that it created',
+    audit: { action: 'conversation.delete' },
     status: 204,
   }),
   listConversations: defineRoute({

@@ -1,4 +1,5 @@
 import { agentRoutes } from './agents.ts';
+import { auditRoutes } from './audit.ts';
 import { commandRoutes } from './commands.ts';
 import { conversationRoutes } from './conversations.ts';
 import { requestRoutes } from './requests.ts';
@@ -12,6 +13,7 @@ import { workspaceRoutes } from './workspaces.ts';
 
 export const routes = {
   ...tenantRoutes,
+  ...auditRoutes,
   ...secretRoutes,
   ...agentRoutes,
   ...conversationRoutes,

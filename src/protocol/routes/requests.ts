@@ -21,6 +21,7 @@ export const requestRoutes = {
     path: '/v1/requests/{request}/decision',
     summary: 'Approve or deny a call',
     access: 'approvals:write',
+    audit: { action: 'approval.decide', body: ['approved'] },
     body: Approval,
   }),
   answerRequest: defineRoute({

@@ -58,6 +58,7 @@ export const runRoutes = {
     params,
     summary: 'Stop a run, then delete it with the workspace that it created',
     access: 'conversations:write',
+    audit: { action: 'run.delete' },
     status: 204,
   }),
 };

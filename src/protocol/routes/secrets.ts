@@ -15,6 +15,7 @@ export const secretRoutes = {
     method: 'PUT',
     summary: 'Set a secret. No route returns its value',
     body: SecretValue,
+    audit: { action: 'secret.set', body: ['hosts', 'header'] },
     status: 200,
     reply: SecretInfo,
   }),
@@ -27,5 +28,11 @@ export const secretRoutes = {
     status: 200,
     reply: pageOf(SecretInfo),
   }),
-  deleteSecret: defineRoute({ ...one, method: 'DELETE', summary: 'Delete a secret', status: 204 }),
+  deleteSecret: defineRoute({
+    ...one,
+    method: 'DELETE',
+    summary: 'Delete a secret',
+    audit: { action: 'secret.delete' },
+    status: 204,
+  }),
 };

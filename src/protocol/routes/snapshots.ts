@@ -48,6 +48,7 @@ export const snapshotRoutes = {
     ...one,
     method: 'DELETE',
     summary: 'Delete a snapshot. Workspaces that began from it keep their files',
+    audit: { action: 'snapshot.delete' },
     status: 204,
   }),
 };

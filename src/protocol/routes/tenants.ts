@@ -5,6 +5,7 @@ import { defineRoute } from './route.ts';
 
 const all = { path: '/v1/tenants', access: 'admin' } as const;
 const one = { path: '/v1/tenants/{tenant}', access: 'admin', params: z.object({ tenant: Name }) } as const;
+const SETTINGS = Object.keys(TenantUpdate.shape);
 
 export const tenantRoutes = {
   createTenant: defineRoute({
@@ -12,6 +13,7 @@ export const tenantRoutes = {
     method: 'POST',
     summary: 'Create a tenant',
     body: NewTenant,
+    audit: { action: 'tenant.create', body: SETTINGS },
     status: 201,
     reply: Tenant,
   }),
@@ -29,6 +31,7 @@ export const tenantRoutes = {
     method: 'PATCH',
     summary: "Change a tenant's grants or limits. Limits that are not named stay, and null removes one",
     body: TenantUpdate,
+    audit: { action: 'tenant.update', body: SETTINGS },
     status: 200,
     reply: Tenant,
   }),

@@ -67,6 +67,7 @@ export const workspaceRoutes = {
     method: 'DELETE',
     path: WORKSPACE_PATH,
     summary: 'Stop its commands and delete it. Its snapshots stay',
+    audit: { action: 'workspace.delete' },
     status: 204,
   }),
   forkWorkspace: defineRoute({
@@ -105,6 +106,7 @@ export const workspaceRoutes = {
     ...file,
     method: 'DELETE',
     summary: 'Delete a file, a link, or a folder with all that is in it',
+    audit: false,
     status: 204,
   }),
   listFolder: defineRoute({
@@ -147,6 +149,7 @@ export const workspaceRoutes = {
     path: '/v1/strays/confirm',
     summary: 'After a restore from backup: let the sweep destroy strays again',
     access: 'admin',
+    audit: { action: 'strays.confirm' },
     status: 200,
     reply: Strays,
   }),

@@ -54,7 +54,7 @@ export function tenantLifecycle({ kind, types, compactTable }: Database): string
     `update workspaces set used_at = ${Date.now()}`,
 
     `create table audit (
-      tenant ${text}, id ${text}, at ${integer}, action ${text}, actor ${text}, actor_id ${types.text},
+      tenant ${text}, id ${text}, at ${integer}, action ${text}, actor ${text},
       about ${types.text}, target ${types.text}, details ${text},
       primary key (tenant, id))`,
     `create table audit_outcomes (
