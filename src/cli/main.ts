@@ -1,6 +1,7 @@
 import { Command, Option } from 'commander';
 import { VERSION } from '../platform/version.ts';
 import { withBudget } from './budget.ts';
+import { addDatabaseCommands } from './database-commands.ts';
 import { collect, withServer } from './options.ts';
 import { addReviewCommands } from './review-commands.ts';
 import { describeFailure } from './terminal.ts';
@@ -100,6 +101,7 @@ withServer(program.command('deny'))
 addReviewCommands(program);
 addWorkspaceCommands(program);
 addUsageCommand(program);
+addDatabaseCommands(program, dataDir);
 
 program
   .command('doctor')

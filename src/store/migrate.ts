@@ -16,7 +16,7 @@ export const MIGRATIONS = [initial, owners, boundSecrets, outbox, tenantLifecycl
 
 export const SCHEMA_VERSION = MIGRATIONS.length;
 
-const tablesOf = (database: Database, migrations = MIGRATIONS): string[] =>
+export const tablesOf = (database: Database, migrations = MIGRATIONS): string[] =>
   tablesMadeBy(migrations.flatMap((migration) => migration(database)));
 
 /** Every table that holds tenants' data. */

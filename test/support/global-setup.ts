@@ -54,6 +54,7 @@ export default async function setUp() {
   const installed = [...findOnPath('initdb'), ...globSync('/usr/lib/postgresql/*/bin/initdb')];
   const programs = await obtain('postgresql', installed);
   if (!programs) return undefined;
+  process.env.TEST_POSTGRES_PROGRAMS = programs;
 
   // Postgres starts when a test first asks this server for its URL, so that runs which never ask stay quick.
   let postgres: ReturnType<typeof startPostgres> | undefined;
