@@ -3,6 +3,7 @@ import { VERSION } from '../platform/version.ts';
 import { withBudget } from './budget.ts';
 import { addDatabaseCommands } from './database-commands.ts';
 import { collect, withServer } from './options.ts';
+import { addGitHubCommands } from './github/commands.ts';
 import { addReviewCommands } from './review-commands.ts';
 import { describeFailure } from './terminal.ts';
 import { addUsageCommand } from './usage-command.ts';
@@ -99,6 +100,7 @@ withServer(program.command('deny'))
   .action(async (id, options) => (await import('./requests.ts')).decide(id, false, options));
 
 addReviewCommands(program);
+addGitHubCommands(program);
 addWorkspaceCommands(program);
 addUsageCommand(program);
 addDatabaseCommands(program, dataDir);

@@ -4,6 +4,7 @@ import type { AddressGuard } from '../platform/address-guard.ts';
 import { BulkheadError } from '../protocol/errors.ts';
 import { WORKFLOW_PREFIX } from '../protocol/runs.ts';
 import type { Tenant } from '../protocol/tenants.ts';
+import { REVIEWER } from '../review/reviewer.ts';
 import type { AgentSource } from '../runtime/agent-source.ts';
 import type { Store } from '../store/store.ts';
 import { maskingWhatLooksSecret, NO_VARIABLES, resolveVariables, secretFor } from '../tenants/policy.ts';
@@ -34,12 +35,13 @@ interface Sources {
   guard: AddressGuard;
 }
 
-/** The operator's programs that a tenant has been granted, and then the agents that it defined as JSON. */
+/** The reviewer, the operator's programs that a tenant has been granted, and then the agents that it defined as JSON. */
 export function agentSource({ store, tenants, secrets, models, programs, guard }: Sources): AgentSource {
   return async (id, name) => {
     const [tenant, modelSecrets] = await Promise.all([tenants.get(id), secrets.read(id, MODEL_SETTING_NAMES)]);
     const access = { operatorModels: tenant.operatorModels, secrets: modelSecrets };
     const openModel = (model: string) => models.openWithWindow(model, access);
+    if (name === REVIEWER.name) return { ...REVIEWER, openModel, resolveVariables: async () => NO_VARIABLES };
     const program = programs.get(name);
     if (program && mayRun(tenant, program)) {
       return {

@@ -10,6 +10,8 @@ import { agentHandlers } from './handlers/agents.ts';
 import { auditHandlers } from './handlers/audit.ts';
 import { commandHandlers } from './handlers/commands.ts';
 import { conversationHandlers } from './handlers/conversations.ts';
+import { githubAppHandlers } from './handlers/github-app.ts';
+import { reviewHandlers } from './handlers/reviews.ts';
 import { requestHandlers, runHandlers } from './handlers/runs.ts';
 import { socketHandlers } from './handlers/sockets.ts';
 import { tenantHandlers } from './handlers/tenants.ts';
@@ -58,6 +60,8 @@ export async function startServer(
       ...workspaceHandlers(services),
       ...snapshotHandlers(services),
       ...commandHandlers(services),
+      ...reviewHandlers(services),
+      ...githubAppHandlers(services),
       ...usageHandlers(services),
       ...auditHandlers(services),
     }),

@@ -5,6 +5,7 @@ import { Egress } from '../connectors/egress/egress.ts';
 import { createAddressGuard } from '../platform/address-guard.ts';
 import type { Logger } from '../platform/logger.ts';
 import { BulkheadError } from '../protocol/errors.ts';
+import { openReviewService } from '../review/service/index.ts';
 import { openRuntime } from '../runtime/runtime.ts';
 import { tryLockFolder } from '../store/folder-lock.ts';
 import { ListingCaches } from '../store/trees/tree-store.ts';
@@ -70,9 +71,11 @@ export async function openServices(config: Config, logger: Logger, cleanUp: Asyn
   });
   cleanUp.defer(() => providers.closeAfter(runtime.close()));
   cleanUp.use(makeReachable({ store, runtime, programs, logger }));
+  const audit = new Audit(store, logger);
   return {
     store,
-    audit: new Audit(store, logger),
+    audit,
+    review: openReviewService({ store, runtime, policy: tenants, guard, models, audit, githubApp: config.githubApp }),
     tokens,
     tickets: new Tickets(store),
     secrets,

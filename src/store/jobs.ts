@@ -93,7 +93,12 @@ export function jobQueries(db: Db, tenant: string) {
 /** What the outbox asks across all tenants. */
 export function outboxQueries(database: Database) {
   const { db } = database;
-  const due = () => db.selectFrom('jobs').where('ended_at', 'is', null).where('due_at', '<=', Date.now());
+  // The jobs of a suspended tenant wait.
+  const ofActive = () =>
+    db
+      .selectFrom('jobs')
+      .where(sql<boolean>`exists (select 1 from tenants where id = jobs.tenant and state = 'active')`);
+  const due = () => ofActive().where('ended_at', 'is', null).where('due_at', '<=', Date.now());
 
   return {
     /** Reads an index of pending jobs only, which is empty on an idle server. */
@@ -120,7 +125,7 @@ export function outboxQueries(database: Database) {
     },
 
     held(runner: string): Promise<Pick<JobRow, keyof JobKey | 'epoch' | 'cancel_wanted'>[]> {
-      const query = db.selectFrom('jobs').select(['tenant', 'kind', 'key', 'epoch', 'cancel_wanted']);
+      const query = ofActive().select(['tenant', 'kind', 'key', 'epoch', 'cancel_wanted']);
       return query.where('runner', '=', runner).execute();
     },
 

@@ -36,6 +36,7 @@ describeDatabases('the outbox', (database) => {
     const open = async () => openStore(url ? await openPostgres(url, logger) : openSqlite(join(folder, 'db')));
     store = await open();
     stores = [store, url ? await open() : store];
+    for (const { commits } of stores) commits.setMaxListeners(0);
     for (const id of ['acme', 'busy']) await store.tenants.create(NewTenant.parse({ id }));
     return () => Promise.all([...new Set(stores)].map((one) => one.close()));
   });
@@ -140,7 +141,7 @@ describeDatabases('the outbox', (database) => {
     const [notBefore, starts] = [Date.now() + 100, [] as number[]];
     async function run() {
       if (starts.push(Date.now()) > 3) return;
-      throw new BulkheadError('provider_rate_limited', 'Later.', { meta: { retryAt: starts.at(-1)! + 50 } });
+      throw new BulkheadError('provider_rate_limited', 'Later.', { meta: { retryAfterMs: 50 } });
     }
     const { add } = await replica({ run, maxFailures: 1 });
     await add('a', { notBefore });

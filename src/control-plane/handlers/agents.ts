@@ -7,6 +7,7 @@ import { fitsTool, type AgentDefinition } from '../../protocol/agents.ts';
 import { BulkheadError } from '../../protocol/errors.ts';
 import type { agentRoutes } from '../../protocol/routes/agents.ts';
 import type { SandboxChoice } from '../../protocol/sandboxes.ts';
+import { REVIEWER } from '../../review/reviewer.ts';
 import { resolveVariables, secretFor } from '../../tenants/policy.ts';
 import { agentNotFound, mayRun } from '../agent-source.ts';
 import type { Handlers } from '../http/handler.ts';
@@ -68,7 +69,7 @@ export function agentHandlers({
     async putAgent({ caller, tenant, params, body }) {
       const { name: _name, createdAt: _createdAt, updatedAt: _updatedAt, ...definition } = body;
       const program = programs.get(params.name);
-      if (program && mayRun(await tenants.get(tenant), program)) {
+      if (params.name === REVIEWER.name || (program && mayRun(await tenants.get(tenant), program))) {
         throw new BulkheadError(
           'agent_reserved',
           `"${params.name}" is one of the operator's agents. Choose another name.`,

@@ -2,7 +2,9 @@ import { agentRoutes } from './agents.ts';
 import { auditRoutes } from './audit.ts';
 import { commandRoutes } from './commands.ts';
 import { conversationRoutes } from './conversations.ts';
+import { githubAppRoutes } from './github-app.ts';
 import { requestRoutes } from './requests.ts';
+import { reviewRoutes } from './reviews.ts';
 import { runRoutes } from './runs.ts';
 import { secretRoutes } from './secrets.ts';
 import { snapshotRoutes } from './snapshots.ts';
@@ -23,6 +25,8 @@ export const routes = {
   ...workspaceRoutes,
   ...commandRoutes,
   ...snapshotRoutes,
+  ...reviewRoutes,
+  ...githubAppRoutes,
   ...usageRoutes,
 };
 

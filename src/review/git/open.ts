@@ -5,7 +5,7 @@ import { FIRST_DEPTH, type Repository } from './repository.ts';
 /** The repository is gone, or another's, once `work` has ended. */
 export async function withRepository<Result>(
   { runtime }: Engine,
-  { tenant, source, signal }: ReviewRequest,
+  { tenant, source, signal }: Pick<ReviewRequest, 'tenant' | 'source' | 'signal'>,
   work: (repository: Repository) => Promise<Result>,
 ): Promise<Result> {
   if ('folder' in source) return withCheckout(source, signal, work);

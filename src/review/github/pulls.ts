@@ -15,6 +15,7 @@ export interface Pull {
   title: string;
   body: string | null;
   html_url: string;
+  updated_at: string;
   base: { ref: string; sha: string; repo: { full_name: string; clone_url: string } };
   /** `repo` is null once a fork has been deleted. */
   head: { ref: string; sha: string; repo: { full_name: string } | null };

@@ -2,9 +2,12 @@ import { BulkheadError, type ErrorBody, ERROR_STATUS } from '../../protocol/erro
 import type { JobChange, JobKey, JobRow } from '../../store/jobs.ts';
 
 const ATTEMPTS_KEPT = 20;
+const MAX_WAIT_MS = 3_600_000;
 
 export interface Job<Payload> extends JobKey {
   payload: Payload;
+  /** How many attempts have failed before this one. */
+  failures: number;
   /** Fires when the job is cancelled, with `jobCancelled`, or passes to another server. */
   signal: AbortSignal;
 }
@@ -44,14 +47,15 @@ export const withAttempt = (row: JobRow, error?: BulkheadError): string =>
   JSON.stringify([...attemptsOf(row), { endedAt: Date.now(), error }].slice(-ATTEMPTS_KEPT));
 
 /**
- * An error with `meta.retryAt`, as from a rate limit, waits until then and counts as no failure. Any other refusal,
+ * An error with `meta.retryAfterMs`, as from a rate limit, waits that long and counts as no failure. Any other refusal,
  * which is an error with a 4xx status, is final. The rest are tried again after a pause.
  */
 export function afterFailure(row: JobRow, kind: Kind, error: BulkheadError): JobChange {
   const attempts = withAttempt(row, error);
-  const { retryAt } = error.meta ?? {};
-  if (typeof retryAt === 'number' && Number.isFinite(retryAt))
-    return { attempts, due_at: Math.ceil(Math.max(retryAt, Date.now() + kind.firstPauseMs)) };
+  const waitMs = error.meta?.retryAfterMs;
+  // The time comes from another service, and a job that waits holds up its lane.
+  if (typeof waitMs === 'number')
+    return { attempts, due_at: Date.now() + Math.ceil(Math.min(Math.max(waitMs, kind.firstPauseMs), MAX_WAIT_MS)) };
   const status = ERROR_STATUS[error.type];
   const failures = status < 500 && status !== 429 ? kind.maxFailures : row.failures + 1;
   if (failures >= kind.maxFailures) return { attempts, failures };

@@ -162,14 +162,9 @@ export class Outbox {
 
   async #attempt(row: JobRow, kind: Kind, signal: AbortSignal): Promise<JobChange> {
     if (row.cancel_wanted) return ended('cancelled');
-    const job = {
-      tenant: row.tenant,
-      kind: row.kind,
-      key: row.key,
-      payload: JSON.parse(row.payload) as unknown,
-      signal,
-    };
-    const givingUp = row.failures >= kind.maxFailures;
+    const { tenant, key, failures } = row;
+    const job = { tenant, kind: row.kind, key, failures, payload: JSON.parse(row.payload) as unknown, signal };
+    const givingUp = failures >= kind.maxFailures;
     try {
       await (givingUp ? kind.onFailure?.(job, attemptsOf(row).at(-1)!.error!) : kind.run(job));
       return givingUp ? ended('failed') : { ...ended('done'), attempts: withAttempt(row) };

@@ -93,6 +93,8 @@ export class Pull {
   /** Every head that it has had. */
   readonly heads: string[] = [];
   baseSha = '';
+  /** To the second, as on GitHub. */
+  updatedAt = '';
   readonly comments: Comment[] = [];
   readonly reviews: Comment[] = [];
   readonly reviewComments: Comment[] = [];
@@ -133,6 +135,7 @@ export class Pull {
     this.heads.push(git.git(['rev-parse', ref]));
     this.baseSha = this.repository.tip(base)!;
     moveComments(this, this.heads.at(-2)!);
+    this.updatedAt = new Date().toISOString().replace(/\.\d+/, '');
     return this.head;
   }
 
@@ -166,6 +169,7 @@ export class Pull {
       number: this.number,
       state: this.state,
       draft,
+      updated_at: this.updatedAt,
       user,
       ...texts,
       base: { ref: base, sha: this.baseSha, repo: this.repository.json() },

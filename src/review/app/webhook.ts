@@ -1,0 +1,88 @@
+import { createHmac, timingSafeEqual } from 'node:crypto';
+import { z } from 'zod';
+import { validate } from '../../protocol/common.ts';
+import { BulkheadError } from '../../protocol/errors.ts';
+import type { NewJob } from '../../store/jobs.ts';
+import { subjectOf, type PullTarget } from '../service/records.ts';
+
+export const PULL_JOB = 'github.pull';
+export const QUESTION_JOB = 'github.question';
+export const INSTALLATION_JOB = 'github.installation';
+
+const PULL_ACTIONS = ['opened', 'reopened', 'ready_for_review', 'synchronize', 'closed'];
+
+export type AppTarget = PullTarget & { installation: number };
+
+export interface PullEvent extends AppTarget {
+  updatedAt: string;
+}
+
+/** A comment that may be meant for the App. */
+export interface Question extends AppTarget {
+  id: number;
+  author: string;
+  text: string;
+  /** On the diff: the id of the thread's first comment. */
+  thread?: number | undefined;
+  /** How often it has stepped back in its lane, to wait for a review. */
+  round: number;
+}
+
+const Envelope = z.object({ action: z.string().optional(), installation: z.object({ id: z.int() }).optional() });
+const inRepository = { repository: z.object({ full_name: z.string() }) };
+const Numbered = z.object({ number: z.int() });
+const OnPull = z.object({ ...inRepository, pull_request: Numbered.extend({ updated_at: z.string() }) });
+const Commented = z.object({
+  ...inRepository,
+  pull_request: Numbered.optional(),
+  issue: Numbered.extend({ pull_request: z.object({}).nullish() }).optional(),
+  comment: z.object({
+    id: z.int(),
+    body: z.string(),
+    in_reply_to_id: z.int().nullish(),
+    user: z.object({ login: z.string(), type: z.string() }).nullable(),
+  }),
+});
+
+export function checkSignature(secret: string, body: Uint8Array, header: string | undefined): void {
+  const expected = Buffer.from(`sha256=${createHmac('sha256', secret).update(body).digest('hex')}`);
+  const given = Buffer.from(header ?? '');
+  if (given.length === expected.length && timingSafeEqual(given, expected)) return;
+  throw new BulkheadError('bad_signature', 'X-Hub-Signature-256 is missing, or does not fit the body.', {
+    details: "BULKHEAD_GITHUB_WEBHOOK_SECRET must be the App's webhook secret.",
+  });
+}
+
+type Work = Omit<NewJob, 'key'>;
+
+function onPull(installation: number, payload: unknown): Work {
+  const { repository, pull_request } = validate(OnPull, payload, 'event');
+  const pullRequest = { repository: repository.full_name, number: pull_request.number };
+  const event: PullEvent = { installation, pullRequest, updatedAt: pull_request.updated_at };
+  // A lane of its own, or it would wait for the very review that it is to abort.
+  return { kind: PULL_JOB, lane: `events ${subjectOf(pullRequest)}`, payload: event };
+}
+
+function onComment(installation: number, payload: unknown): Work | undefined {
+  const { repository, pull_request, issue, comment } = validate(Commented, payload, 'event');
+  const { id, body: text, user, in_reply_to_id } = comment;
+  const number = (issue?.pull_request ? issue : pull_request)?.number;
+  // No bot is answered, which rules out both the App itself and a loop between two.
+  if (!number || user?.type !== 'User' || !(in_reply_to_id || text.includes('@'))) return undefined;
+  const pullRequest = { repository: repository.full_name, number };
+  const thread = pull_request && (in_reply_to_id ?? id);
+  const question: Question = { installation, pullRequest, id, author: user.login, text, thread, round: 0 };
+  return { kind: QUESTION_JOB, lane: subjectOf(pullRequest), payload: question };
+}
+
+/** The job that a verified delivery calls for, if any. */
+export function readDelivery(event: string, payload: unknown): { installation: number; work: Work } | undefined {
+  const { action = '', installation: { id } = {} } = validate(Envelope, payload, 'event');
+  if (id === undefined) return undefined;
+  let work: Work | undefined;
+  if (event === 'installation') work = { kind: INSTALLATION_JOB, lane: `installation ${id}`, payload: id };
+  if (event === 'pull_request' && PULL_ACTIONS.includes(action)) work = onPull(id, payload);
+  if (['issue_comment', 'pull_request_review_comment'].includes(event) && action === 'created')
+    work = onComment(id, payload);
+  return work && { installation: id, work };
+}
