@@ -48,7 +48,7 @@ async function buildImage(root) {
   const inContext = (path) => !ignored.some((pattern) => matchesGlob(path.slice(PROJECT.length + 1), pattern));
   const PATH = [join(root, 'usr/local/bin'), nodeFolder, join(tini!, '..'), process.env.PATH].join(delimiter);
   mkdirSync(join(root, 'usr/local/bin'), { recursive: true });
-  const image: any = { cwd: root, env: { PATH } };
+  const image = { cwd: root, env: { PATH } };
   const steps = {
     WORKDIR: (path) => mkdirSync((image.cwd = path), { recursive: true }),
     COPY(text) {
