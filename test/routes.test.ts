@@ -30,6 +30,7 @@ describeDatabases('every route', (database) => {
     const admin = await server.mint({ admin: true });
     for (const operation of operations) {
       const { access } = operation;
+      if (access === 'any') continue;
       const others = await server.mint({ tenant: tenant.id, scopes: SCOPES.filter((scope) => scope !== access) });
       for (const token of access === 'admin' ? [others] : [others, admin]) {
         expect(await ask(operation, ids, token)).toMatchObject({ status: 403 });

@@ -2,6 +2,8 @@ import { BulkheadError } from '../protocol/errors.ts';
 import type { Actor } from '../protocol/identity.ts';
 import type { TokenRoute } from '../protocol/routes/route.ts';
 
+export const CLOCK_SKEW_MS = 5000;
+
 /** What a valid token says. A delegated token has its parent's `keyId`, `issuer` and `subject`. */
 export interface Caller extends Pick<Actor, 'tokenId' | 'keyId' | 'issuer' | 'subject' | 'narrowing'> {
   /** Undefined for an admin. */
@@ -11,6 +13,12 @@ export interface Caller extends Pick<Actor, 'tokenId' | 'keyId' | 'issuer' | 'su
   /** When its token stops working, skew included. */
   expiresAt: number;
   parent?: Pick<Caller, 'tokenId' | 'issuedAt'>;
+  /** The id of our key that signed it. */
+  signingKey?: string;
+  /** The id of the binding by which `issuer` spoke for the tenant. */
+  binding?: string;
+  /** Tells its tenant from a later one with the same id. */
+  tenantCreatedAt?: number;
 }
 
 export function actorOf({ tenant, tokenId, parent, keyId, issuer, subject, narrowing }: Caller): Actor {
@@ -24,6 +32,8 @@ export const unauthorized = (message: string): BulkheadError =>
   });
 
 export const tokenExpired = (): BulkheadError => unauthorized('The token has expired.');
+
+export const tokenInvalid = (): BulkheadError => unauthorized('The token is not valid for this server.');
 
 export function requireScope(caller: Caller, access: TokenRoute['access']): void {
   if (access === 'any' || caller.scopes.includes(access)) return;

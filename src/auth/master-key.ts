@@ -1,8 +1,18 @@
 import { randomBytes } from 'node:crypto';
-import { existsSync, linkSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { existsSync, linkSync, readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
 import { BulkheadError } from '../protocol/errors.ts';
 
 const KEY_BYTES = 32;
+
+export interface MasterKeys {
+  current: Buffer | undefined;
+  /** The key that a rotation moves to. */
+  next: Buffer | undefined;
+  /** Where `current` belongs, unless it comes from the environment. */
+  file?: string;
+}
+
+export const nextKeyFile = (file: string): string => `${file}.next`;
 
 export function parseMasterKey(text: string, source: string): Buffer {
   const key = Buffer.from(text, 'base64');
@@ -27,4 +37,15 @@ export function createKeyFile(path: string): Buffer {
     rmSync(draft, { force: true });
   }
   return readKeyFile(path)!;
+}
+
+/** Ends a rotation whose keys are both in files. The old key is kept for older backups, at the path that is returned. */
+export function promoteKeyFile(keys: MasterKeys): string | undefined {
+  const { file, next } = keys;
+  if (!file || !next || !readKeyFile(nextKeyFile(file))?.equals(next)) return undefined;
+  const kept = `${file}.until-${new Date().toISOString().replaceAll(/[-:.]/g, '')}`;
+  linkSync(file, kept);
+  renameSync(nextKeyFile(file), file);
+  Object.assign(keys, { current: next, next: undefined });
+  return kept;
 }

@@ -27,6 +27,7 @@ export class Tickets {
     const ticket = `tkt_${randomBytes(32).toString('base64url')}`;
     const expiresAt = Math.min(Date.now() + TICKET_MS, caller.expiresAt);
     await this.#queries.add({
+      tenant: caller.tenant!,
       hash: hash('sha256', ticket),
       target: JSON.stringify(target),
       caller: JSON.stringify({ ...caller, scopes: [...new Set(scopes)] }),

@@ -1,89 +1,91 @@
-import { createPrivateKey, createPublicKey, generateKeyPairSync, type KeyObject } from 'node:crypto';
-import { errors, jwtVerify, SignJWT, type JWTPayload } from 'jose';
-import { LRUCache } from 'lru-cache';
+import { errors, jwtVerify, SignJWT, type JWTHeaderParameters } from 'jose';
+
+import type { IssuedToken } from '../protocol/identity.ts';
 import { SCOPES, type Scope } from '../protocol/scopes.ts';
 import type { Store } from '../store/store.ts';
-import { tokenExpired, unauthorized, type Caller } from './caller.ts';
-import type { Vault } from './vault.ts';
+import { tenantNotFound } from '../tenants/tenants.ts';
+import { CLOCK_SKEW_MS, tokenExpired, tokenInvalid, unauthorized, type Caller } from './caller.ts';
+import type { SigningKeys } from './signing-keys.ts';
 
 const ALGORITHM = 'EdDSA';
 const AUDIENCE = 'bulkhead';
-const CLOCK_SKEW_SECONDS = 5;
-const FIRST_KEY_ID = '1';
+
+/** Where a token came from, and what it is held to. */
+type Origin = Pick<Caller, 'parent' | 'keyId' | 'issuer' | 'binding' | 'subject' | 'narrowing' | 'tenantCreatedAt'>;
 
 /** An admin manages tenants, and is none of them. */
-export type Grant = { admin: true } | { admin?: false; tenant: string; scopes?: readonly Scope[] };
+export type Grant = { admin: true } | ({ admin?: false; tenant: string; scopes?: readonly Scope[] } & Origin);
 
+interface Claims {
+  admin?: true;
+  tenant?: string;
+  scope?: string;
+  /** `iat` is too coarse to tell a token that was made just after a revocation from one made just before. */
+  issuedAt?: number;
+  origin?: Origin;
+}
+
+/** Makes this installation's own JWTs, and reads them. Whether one has been revoked is for `Access` to say. */
 export class Tokens {
-  readonly #issuer: string;
-  readonly #keyId: string;
-  readonly #privateKey: KeyObject;
-  readonly #publicKey: KeyObject;
-  /** Checking a signature costs more than most requests do. */
-  readonly #verified = new LRUCache<string, Caller>({ max: 10_000 });
+  /** The `iss` of all of them. */
+  readonly issuer: string;
+  readonly #store: Store;
+  readonly #keys: SigningKeys;
 
-  private constructor(issuer: string, keyId: string, privateKey: KeyObject) {
-    this.#issuer = issuer;
-    this.#keyId = keyId;
-    this.#privateKey = privateKey;
-    this.#publicKey = createPublicKey(privateKey);
+  constructor(store: Store, keys: SigningKeys, installationId: string) {
+    this.issuer = `bulkhead:${installationId}`;
+    this.#store = store;
+    this.#keys = keys;
   }
 
-  /** Makes the signing key on first use. Undefined if the vault's key is not the one that sealed it. */
-  static async open({ installation }: Store, vault: Vault, installationId: string): Promise<Tokens | undefined> {
-    if ((await installation.signingKeys()).length === 0) {
-      const made = generateKeyPairSync('ed25519').privateKey.export({ type: 'pkcs8', format: 'der' });
-      await installation.addSigningKey(FIRST_KEY_ID, vault.seal(`signing key ${FIRST_KEY_ID}`, made));
-    }
-    const { id, sealed } = (await installation.signingKeys())[0]!;
-    try {
-      const key = createPrivateKey({ key: vault.open(`signing key ${id}`, sealed), type: 'pkcs8', format: 'der' });
-      return new Tokens(`bulkhead:${installationId}`, id, key);
-    } catch {
-      return undefined;
-    }
+  async mint(grant: Grant, ttlMs: number): Promise<string> {
+    return (await this.issue(grant, Date.now() + ttlMs)).token;
   }
 
-  mint(grant: Grant, ttlMs: number): Promise<string> {
-    return new SignJWT(grant.admin ? { admin: true } : { tenant: grant.tenant, scope: grant.scopes?.join(' ') })
-      .setProtectedHeader({ alg: ALGORITHM, kid: this.#keyId, typ: 'JWT' })
-      .setIssuer(this.#issuer)
+  async issue(grant: Grant, until: number): Promise<IssuedToken> {
+    const [claims, key] = await Promise.all([this.#claimsFor(grant), this.#keys.current()]);
+    const [tokenId, exp] = [crypto.randomUUID(), Math.floor(until / 1000)];
+    const token = await new SignJWT({ ...claims, issuedAt: Date.now() })
+      .setProtectedHeader({ alg: ALGORITHM, kid: key.id, typ: 'JWT' })
+      .setIssuer(this.issuer)
       .setAudience(AUDIENCE)
-      .setJti(crypto.randomUUID())
+      .setJti(tokenId)
       .setIssuedAt()
-      .setExpirationTime(new Date(Date.now() + ttlMs))
-      .sign(this.#privateKey);
+      .setExpirationTime(exp)
+      .sign(key.privateKey);
+    return { token, tokenId, scopes: scopesOf(claims), expiresAt: exp * 1000 };
   }
 
   async verify(token: string): Promise<Caller> {
-    const caller = this.#verified.get(token) ?? toCaller(await this.#claimsOf(token));
-    if (caller.expiresAt <= Date.now()) throw tokenExpired();
-    this.#verified.set(token, caller);
-    return caller;
+    const keyFor = async ({ kid }: JWTHeaderParameters) =>
+      (await this.#keys.publicKey(kid)) ?? Promise.reject(tokenInvalid());
+    const { payload, protectedHeader } = await jwtVerify<Claims>(token, keyFor, {
+      algorithms: [ALGORITHM],
+      issuer: this.issuer,
+      audience: AUDIENCE,
+      requiredClaims: ['exp'],
+      clockTolerance: CLOCK_SKEW_MS / 1000,
+    }).catch((error: unknown) => {
+      if (!(error instanceof errors.JOSEError)) throw error;
+      throw error instanceof errors.JWTExpired ? tokenExpired() : tokenInvalid();
+    });
+    const { admin, tenant, origin, jti, iat, exp, issuedAt = iat! * 1000 } = payload;
+    const known = { tokenId: jti!, issuedAt, expiresAt: exp! * 1000 + CLOCK_SKEW_MS, signingKey: protectedHeader.kid };
+    if (admin === true) return { tenant: undefined, scopes: ['admin'], ...known };
+    if (typeof tenant !== 'string') throw unauthorized('The token names no tenant.');
+    return { ...origin, tenant, scopes: scopesOf(payload), ...known };
   }
 
-  async #claimsOf(token: string): Promise<JWTPayload> {
-    try {
-      const { payload } = await jwtVerify(token, this.#publicKey, {
-        algorithms: [ALGORITHM],
-        issuer: this.#issuer,
-        audience: AUDIENCE,
-        requiredClaims: ['exp'],
-        clockTolerance: CLOCK_SKEW_SECONDS,
-      });
-      return payload;
-    } catch (error) {
-      throw error instanceof errors.JWTExpired
-        ? tokenExpired()
-        : unauthorized('The token is not valid for this server.');
-    }
+  async #claimsFor(grant: Grant): Promise<Claims> {
+    if (grant.admin) return { admin: true };
+    const { admin: _, tenant, scopes, ...origin } = grant;
+    origin.tenantCreatedAt ??= (await this.#store.tenants.get(tenant))?.createdAt;
+    if (origin.tenantCreatedAt === undefined) throw tenantNotFound(tenant);
+    return { tenant, scope: scopes?.join(' '), origin };
   }
 }
 
-function toCaller({ admin, tenant, scope, jti, iat, exp }: JWTPayload): Caller {
-  const token = { tokenId: jti!, issuedAt: iat! * 1000, expiresAt: (exp! + CLOCK_SKEW_SECONDS) * 1000 };
-  if (admin === true) return { tenant: undefined, scopes: ['admin'], ...token };
-  if (typeof tenant !== 'string') throw unauthorized('The token names no tenant.');
-  const named = typeof scope === 'string' ? scope.split(' ') : SCOPES;
-  return { tenant, scopes: SCOPES.filter((known) => named.includes(known)), ...token };
+function scopesOf({ admin, scope }: Claims): Scope[] {
+  const named = admin ? [] : (scope?.split(' ') ?? SCOPES);
+  return SCOPES.filter((known) => named.includes(known));
 }

@@ -17,7 +17,7 @@ export const agentNotFound = (name: string): BulkheadError =>
     details: `Define it with PUT /v1/agents/${name}. One of the operator's has to be among the tenant's programs.`,
   });
 
-const workflowNotFound = (name: string): BulkheadError =>
+export const workflowNotFound = (name: string): BulkheadError =>
   new BulkheadError(
     'workflow_not_found',
     `The workflow "${name}" does not exist, or is not among the tenant's programs.`,

@@ -20,6 +20,8 @@ const Settings = z.object({
     .regex(/^postgres(ql)?:\/\//, 'must start with postgres://')
     .optional(),
   BULKHEAD_MASTER_KEY: z.string().optional(),
+  BULKHEAD_NEXT_MASTER_KEY: z.string().optional(),
+  BULKHEAD_CORS_ORIGINS: z.string().default(''),
   BULKHEAD_ALLOW_LOCAL: z.stringbool().default(false),
   BULKHEAD_LOCAL_ROOT: z.string().optional(),
   BULKHEAD_AGENTS: z.string().optional(),
@@ -64,6 +66,8 @@ export function readConfig(env: Env, overrides: Overrides = {}) {
     agents: overrides.agents ?? settings.BULKHEAD_AGENTS,
     databaseUrl: settings.BULKHEAD_DATABASE_URL,
     masterKey: settings.BULKHEAD_MASTER_KEY,
+    nextMasterKey: settings.BULKHEAD_NEXT_MASTER_KEY,
+    corsOrigins: settings.BULKHEAD_CORS_ORIGINS.split(/[\s,]+/).filter(Boolean),
     allowLocal: settings.BULKHEAD_ALLOW_LOCAL,
     localRoot: resolve(settings.BULKHEAD_LOCAL_ROOT ?? join(dataDir, 'workspaces')),
     /** The paths of the operator's connector modules. */

@@ -1,7 +1,9 @@
 import { randomBytes } from 'node:crypto';
 import { existsSync, mkdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { createKeyFile, parseMasterKey, readKeyFile } from '../auth/master-key.ts';
+import { MASTER_KEY_SETTING } from '../auth/master-key-rotation.ts';
+import { createKeyFile, nextKeyFile, parseMasterKey, readKeyFile, type MasterKeys } from '../auth/master-key.ts';
+import { SigningKeys, signingKeyPurpose } from '../auth/signing-keys.ts';
 import { Tokens } from '../auth/tokens.ts';
 import { Vault } from '../auth/vault.ts';
 import type { Logger } from '../platform/logger.ts';
@@ -15,6 +17,8 @@ export interface Installation {
   id: string;
   store: Store;
   vault: Vault;
+  masterKeys: MasterKeys;
+  signingKeys: SigningKeys;
   tokens: Tokens;
 }
 
@@ -38,34 +42,49 @@ export async function installationIdOf({ installation }: Store): Promise<string>
   );
 }
 
-export const givenKey = ({ masterKey }: Config): Buffer | undefined =>
-  masterKey === undefined ? undefined : parseMasterKey(masterKey, 'BULKHEAD_MASTER_KEY');
-
 export const keyFilePath = (dataDir: string): string => join(dataDir, 'master.key');
 
+/** From the environment, or else from the data folder. */
+export function readMasterKeys({ masterKey, nextMasterKey, dataDir }: Config): MasterKeys {
+  const given = nextMasterKey === undefined ? undefined : parseMasterKey(nextMasterKey, 'BULKHEAD_NEXT_MASTER_KEY');
+  if (masterKey !== undefined) return { current: parseMasterKey(masterKey, 'BULKHEAD_MASTER_KEY'), next: given };
+  const file = keyFilePath(dataDir);
+  // In this order, since a rotation ends by moving the next file over the current one.
+  const next = given ?? readKeyFile(nextKeyFile(file));
+  return { current: readKeyFile(file), next, file };
+}
+
 export async function openInstallation(config: Config, logger: Logger): Promise<Installation> {
-  const given = givenKey(config);
+  const keys = readMasterKeys(config);
   const store = await (config.databaseUrl ? openSharedStore(config.databaseUrl, logger) : openDataFile(config.dataDir));
-  return unlock(store, given, keyFilePath(config.dataDir)).catch(async (error: unknown) => {
+  return unlock(store, keys).catch(async (error: unknown) => {
     await store.close();
     throw error;
   });
 }
 
 /** Writes only if the database has no signing key yet. */
-export async function unlock(store: Store, given: Buffer | undefined, keyFile: string): Promise<Installation> {
+export async function unlock(store: Store, masterKeys: MasterKeys): Promise<Installation> {
+  const { file, next } = masterKeys;
   const isNew = (await store.installation.signingKeys()).length === 0;
-  const key = given ?? readKeyFile(keyFile) ?? (isNew ? createKeyFile(keyFile) : undefined);
+  const key = masterKeys.current ?? (isNew ? createKeyFile(file!) : undefined);
+  const unfit = (problem: string) =>
+    new BulkheadError('runtime_unavailable', `${problem} this database.`, {
+      details: `Set BULKHEAD_MASTER_KEY to its newest key${file ? `, or put that key in ${file}` : ''}. If a rotation has not ended, give the older key so, and the newer in BULKHEAD_NEXT_MASTER_KEY.`,
+    });
+  if (!key) throw unfit('There is no master key for');
+
+  const vault = new Vault(key);
+  const signingKeys = new SigningKeys(store, vault);
+  if (isNew) await signingKeys.addFirst();
+  if (next) vault.hold(next);
+  const sealsWith = await store.installation.setting(MASTER_KEY_SETTING);
+  const newest = (await store.installation.signingKeys())[0]!;
+  const opened = vault.inspect(signingKeyPurpose(newest.id), newest.sealed);
+  const fits = sealsWith === undefined ? opened?.isCurrent : vault.sealWith(sealsWith) && opened;
+  if (!fits) throw unfit(`The key in ${file ?? 'BULKHEAD_MASTER_KEY'} does not fit`);
   const id = await installationIdOf(store);
-  const vault = key && new Vault(key);
-  const tokens = vault && (await Tokens.open(store, vault, id));
-  if (tokens) return { id, store, vault, tokens };
-  const problem = key
-    ? `The key in ${given ? 'BULKHEAD_MASTER_KEY' : keyFile} does not fit`
-    : 'There is no master key for';
-  throw new BulkheadError('runtime_unavailable', `${problem} this database.`, {
-    details: `Set BULKHEAD_MASTER_KEY to the key that it was created with, or put that key in ${keyFile}.`,
-  });
+  return { id, store, vault, masterKeys, signingKeys, tokens: new Tokens(store, signingKeys, id) };
 }
 
 async function openSharedStore(url: string, logger: Logger): Promise<Store> {

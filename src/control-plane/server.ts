@@ -6,11 +6,13 @@ import { createLogger, type Logger } from '../platform/logger.ts';
 import { BulkheadError } from '../protocol/errors.ts';
 import { audited } from './audited.ts';
 import type { Config } from './config.ts';
+import { withinReach } from './delegated/guard.ts';
 import { agentHandlers } from './handlers/agents.ts';
 import { auditHandlers } from './handlers/audit.ts';
 import { commandHandlers } from './handlers/commands.ts';
 import { conversationHandlers } from './handlers/conversations.ts';
 import { githubAppHandlers } from './handlers/github-app.ts';
+import { identityHandlers } from './handlers/identity.ts';
 import { reviewHandlers } from './handlers/reviews.ts';
 import { requestHandlers, runHandlers } from './handlers/runs.ts';
 import { socketHandlers } from './handlers/sockets.ts';
@@ -19,6 +21,7 @@ import { usageHandlers } from './handlers/usage.ts';
 import { snapshotHandlers, workspaceHandlers } from './handlers/workspaces.ts';
 import { createApp } from './http/app.ts';
 import { authenticator } from './http/authenticate.ts';
+import { Cors } from './http/cors.ts';
 import type { Exchange } from './http/exchange.ts';
 import { listen } from './http/listen.ts';
 import { openServices } from './services.ts';
@@ -42,6 +45,7 @@ export async function startServer(
   config: Config,
   logger: Logger = createLogger(config.logLevel),
 ): Promise<RunningServer> {
+  const cors = new Cors(config.corsOrigins);
   await using cleanUp = new AsyncDisposableStack();
   const services = await openServices(config, logger, cleanUp);
   const { store, tokens, models, providers, runtime } = services;
@@ -49,30 +53,33 @@ export async function startServer(
 
   let draining = false;
   const open = new Map<Exchange, Promise<void>>();
+  services.access.watch(() => open.keys());
+  const handlers = audited(services, {
+    ...tenantHandlers(services),
+    ...identityHandlers(services),
+    ...agentHandlers(services),
+    ...conversationHandlers(services),
+    ...requestHandlers(services),
+    ...runHandlers(services),
+    ...socketHandlers(services),
+    ...workspaceHandlers(services),
+    ...snapshotHandlers(services),
+    ...commandHandlers(services),
+    ...reviewHandlers(services),
+    ...githubAppHandlers(services),
+    ...usageHandlers(services),
+    ...auditHandlers(services),
+  });
   const app = createApp({
-    handlers: audited(services, {
-      ...tenantHandlers(services),
-      ...agentHandlers(services),
-      ...conversationHandlers(services),
-      ...requestHandlers(services),
-      ...runHandlers(services),
-      ...socketHandlers(services),
-      ...workspaceHandlers(services),
-      ...snapshotHandlers(services),
-      ...commandHandlers(services),
-      ...reviewHandlers(services),
-      ...githubAppHandlers(services),
-      ...usageHandlers(services),
-      ...auditHandlers(services),
-    }),
+    handlers: withinReach(services, handlers),
     checkReady: () => (draining ? Promise.reject(stopping()) : store.installation.ping()),
-    authenticate: authenticator(services),
+    authenticate: authenticator(services, cors),
     open,
     logger,
   });
   const { server, url } = await listen(config.host, config.port);
   const listener = getRequestListener(app.fetch, { overrideGlobalObjects: false });
-  server.on('request', (incoming, outgoing) => void listener(incoming, outgoing));
+  server.on('request', (incoming, outgoing) => void (cors.handle(incoming, outgoing) || listener(incoming, outgoing)));
   runtime.resume();
   providers.warm();
   models.warm().catch((err: unknown) => logger.error({ err }, 'Could not load the model providers'));

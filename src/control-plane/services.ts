@@ -1,6 +1,5 @@
 import { join } from 'node:path';
 import { createModelCatalog, MODEL_KEY_NAMES } from '../agent/models/catalog.ts';
-import { Tickets } from '../auth/tickets.ts';
 import { Egress } from '../connectors/egress/egress.ts';
 import { createAddressGuard } from '../platform/address-guard.ts';
 import type { Logger } from '../platform/logger.ts';
@@ -16,6 +15,7 @@ import { onEitherAccount } from './accounts.ts';
 import { agentSource } from './agent-source.ts';
 import type { Config } from './config.ts';
 import { credentialNames, loadExtensions, providerNames } from './extensions.ts';
+import { openIdentity } from './identity.ts';
 import { makeReachable } from './in-process.ts';
 import { makeDataFolder, openInstallation } from './installation.ts';
 import { loadPrograms } from './programs.ts';
@@ -36,7 +36,8 @@ export async function openServices(config: Config, logger: Logger, cleanUp: Asyn
       details: 'Stop it, choose another --data-dir, or let both share Postgres through BULKHEAD_DATABASE_URL.',
     });
   }
-  const { id: installation, store, vault, tokens } = await openInstallation(config, logger);
+  const opened = await openInstallation(config, logger);
+  const { id: installation, store, vault } = opened;
   cleanUp.defer(() => store.close());
 
   const secrets = new Secrets(store, vault);
@@ -76,8 +77,7 @@ export async function openServices(config: Config, logger: Logger, cleanUp: Asyn
     store,
     audit,
     review: openReviewService({ store, runtime, policy: tenants, guard, models, audit, githubApp: config.githubApp }),
-    tokens,
-    tickets: new Tickets(store),
+    ...openIdentity(opened, { ...config, guard, runner: runtime.runnerId, logger }, cleanUp),
     secrets,
     tenants,
     models,

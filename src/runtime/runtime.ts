@@ -53,6 +53,7 @@ export async function openRuntime(options: RuntimeOptions) {
 
   return {
     ...services,
+    runnerId: presence.id,
     conversations,
     outbox,
     runs: new Runs(store, conversations),

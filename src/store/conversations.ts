@@ -1,10 +1,12 @@
 import { sql } from 'kysely';
 import type { Page, PageQuery } from '../protocol/common.ts';
 import type { OwnerFilter } from '../protocol/owners.ts';
+import type { Within } from '../protocol/reach.ts';
 import { WORKFLOW_PREFIX } from '../protocol/runs.ts';
 import type { Database } from './dialects.ts';
 import { labelled } from './labels.ts';
 import { toPage } from './paging.ts';
+import { conversationsWithin } from './reach.ts';
 import {
   CONVERSATION_TABLES,
   type ConversationKey,
@@ -20,7 +22,7 @@ const PAGE = { batches: 100, messages: 500, bytes: 1024 * 1024 };
 
 export type Batch = Pick<LogRow, 'seq' | 'chunks' | 'extras'>;
 
-export interface ConversationFilter extends PageQuery, OwnerFilter {
+export interface ConversationFilter extends PageQuery, OwnerFilter, Within {
   agent?: string;
   /** Runs of workflows, instead of conversations with agents. */
   runs?: boolean;
@@ -52,10 +54,19 @@ export function conversationQueries(db: Db, tenant: string) {
       return conversations().where('agent', '=', agent).where('id', '=', id).executeTakeFirst();
     },
 
-    async list({ agent, runs, owner, label = [], after, limit }: ConversationFilter): Promise<Page<ConversationRow>> {
+    async list({
+      within,
+      agent,
+      runs,
+      owner,
+      label = [],
+      after,
+      limit,
+    }: ConversationFilter): Promise<Page<ConversationRow>> {
       let query = conversations()
         .where(sql`substr(agent, 1, ${sql.lit(WORKFLOW_PREFIX.length)})`, runs ? '=' : '!=', WORKFLOW_PREFIX)
         .orderBy('uid', 'desc');
+      if (within) query = query.where(conversationsWithin(within));
       if (agent !== undefined) query = query.where('agent', '=', agent);
       if (owner !== undefined) query = query.where('owner', '=', owner);
       for (const filter of label) query = query.where('uid', 'in', labelled('conversation', tenant, filter));

@@ -1,4 +1,8 @@
+import { sql } from 'kysely';
+import { postNotice, topicOf } from './notices.ts';
 import type { Db, Schema } from './schema.ts';
+
+export const signingKeyTopic = (id: string): string => topicOf('', `signing key:${id}`);
 
 /** What belongs to the whole installation and to no tenant. */
 export function installationQueries(db: Db) {
@@ -26,8 +30,13 @@ export function installationQueries(db: Db) {
         .execute();
     },
 
+    /** The newest first. */
     signingKeys(): Promise<Schema['signing_keys'][]> {
-      return db.selectFrom('signing_keys').selectAll().orderBy('created_at', 'desc').execute();
+      return db
+        .selectFrom('signing_keys')
+        .selectAll()
+        .orderBy(sql`cast(id as integer)`, 'desc')
+        .execute();
     },
 
     /** Does nothing if the id is taken, as when replicas start together. */
@@ -37,6 +46,15 @@ export function installationQueries(db: Db) {
         .values({ id, sealed, created_at: Date.now() })
         .onConflict((conflict) => conflict.doNothing())
         .execute();
+    },
+
+    deleteSigningKey(id: string): Promise<boolean> {
+      return db.transaction().execute(async (trx) => {
+        if (!(await trx.deleteFrom('signing_keys').where('id', '=', id).executeTakeFirst()).numDeletedRows)
+          return false;
+        await postNotice(trx, signingKeyTopic(id));
+        return true;
+      });
     },
 
     async ping(): Promise<void> {

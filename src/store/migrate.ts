@@ -7,12 +7,13 @@ import { boundSecrets } from './migrations/003-bound-secrets.ts';
 import { outbox } from './migrations/004-outbox.ts';
 import { tenantLifecycle } from './migrations/005-tenant-lifecycle.ts';
 import { usage } from './migrations/006-usage.ts';
+import { identity } from './migrations/007-identity.ts';
 import { secureRows } from './row-security.ts';
 import type { Db } from './schema.ts';
 import { findTenantTables, refuseDeletedTenants, tablesMadeBy, type TenantTable } from './tenant-tables.ts';
 
 /** Version n is `MIGRATIONS[n - 1]`. One that has been released never changes. */
-export const MIGRATIONS = [initial, owners, boundSecrets, outbox, tenantLifecycle, usage];
+export const MIGRATIONS = [initial, owners, boundSecrets, outbox, tenantLifecycle, usage, identity];
 
 export const SCHEMA_VERSION = MIGRATIONS.length;
 

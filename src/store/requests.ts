@@ -1,10 +1,12 @@
 import type { Page, PageQuery } from '../protocol/common.ts';
 import type { OwnerFilter } from '../protocol/owners.ts';
+import type { Within } from '../protocol/reach.ts';
 import { labelled } from './labels.ts';
 import { toPage } from './paging.ts';
+import { requestsWithin } from './reach.ts';
 import type { Db, RequestRow } from './schema.ts';
 
-export interface RequestFilter extends PageQuery, OwnerFilter {
+export interface RequestFilter extends PageQuery, OwnerFilter, Within {
   agent?: string;
   conversationId?: string;
 }
@@ -18,6 +20,7 @@ export function requestQueries(db: Db, tenant: string) {
     },
 
     async listOpen({
+      within,
       agent,
       conversationId,
       owner,
@@ -26,6 +29,7 @@ export function requestQueries(db: Db, tenant: string) {
       limit,
     }: RequestFilter): Promise<Page<RequestRow>> {
       let query = requests().where('answer', 'is', null).where('expires_at', '>', Date.now()).where('id', '>', after);
+      if (within) query = query.where(requestsWithin(within));
       if (agent !== undefined) query = query.where('agent', '=', agent);
       if (conversationId !== undefined) query = query.where('conversation_id', '=', conversationId);
       if (owner !== undefined) {

@@ -44,6 +44,16 @@ export function runnerQueries(database: Database) {
       await db.deleteFrom('runners').where('id', '!=', id).execute();
     },
 
+    async noteMasterKeys(id: string, fingerprints: string[]): Promise<void> {
+      await db.updateTable('runners').set({ master_keys: fingerprints.join() }).where('id', '=', id).execute();
+    },
+
+    /** The fingerprints that each live runner has last noted. */
+    async masterKeys(): Promise<string[][]> {
+      const rows = await liveRunners(database).select('master_keys').execute();
+      return rows.map(({ master_keys }) => master_keys?.split(',') ?? []);
+    },
+
     held(id: string) {
       return withWork().select(['tenant', 'agent', 'id', 'uid', 'epoch', 'aborted']).where('runner', '=', id).execute();
     },

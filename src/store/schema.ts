@@ -2,6 +2,7 @@ import type { Kysely } from 'kysely';
 import type { CommandState } from '../protocol/commands.ts';
 import type { WorkspaceState } from '../protocol/workspaces.ts';
 import type { InstallationRow } from './github-installations.ts';
+import type { IdentityTables } from './identity-schema.ts';
 import type { JobRow } from './jobs.ts';
 import type { ReviewRow } from './reviews.ts';
 import type { TenancyTables, TenantStateColumns } from './tenancy-schema.ts';
@@ -199,13 +200,13 @@ export const CONVERSATION_TABLES = [
   'conversation_labels',
 ] as const;
 
-export interface Schema extends ConversationTables, TenancyTables {
+export interface Schema extends ConversationTables, IdentityTables, TenancyTables {
   migrations: { version: number; applied_at: number };
   settings: { name: string; value: string };
   signing_keys: { id: string; sealed: Uint8Array; created_at: number };
   /** Tickets for a WebSocket that have not been used. */
-  tickets: { hash: string; target: string; caller: string; expires_at: number };
-  runners: { id: string; expires_at: number; steady_from: number; steady_until: number };
+  tickets: { tenant: string; hash: string; target: string; caller: string; expires_at: number };
+  runners: { id: string; expires_at: number; steady_from: number; steady_until: number; master_keys: string | null };
   tenants: { id: string; grants: string; created_at: number; updated_at: number } & TenantStateColumns;
   secrets: { tenant: string; name: string; sealed: Uint8Array; binding: string | null; updated_at: number };
   agents: { tenant: string; name: string; definition: string; created_at: number; updated_at: number };

@@ -1,6 +1,8 @@
 import type { Page, PageQuery } from '../protocol/common.ts';
+import type { Within } from '../protocol/reach.ts';
 import type { Snapshot } from '../protocol/workspaces.ts';
 import { toPage } from './paging.ts';
+import { snapshotsWithin } from './reach.ts';
 import type { Db } from './schema.ts';
 
 export function snapshotQueries(db: Db, tenant: string) {
@@ -30,12 +32,14 @@ export function snapshotQueries(db: Db, tenant: string) {
     },
 
     async list({
+      within,
       workspace,
       owner,
       after,
       limit,
-    }: PageQuery & { workspace?: string; owner?: string }): Promise<Page<Snapshot>> {
+    }: PageQuery & Within & { workspace?: string; owner?: string }): Promise<Page<Snapshot>> {
       let query = snapshots().orderBy('id', 'desc');
+      if (within) query = query.where(snapshotsWithin(within));
       if (workspace !== undefined) query = query.where('workspace', '=', workspace);
       if (owner !== undefined) query = query.where('owner', '=', owner);
       if (after !== undefined) query = query.where('id', '<', after);

@@ -1,4 +1,5 @@
 import { agentQueries } from './agents.ts';
+import { apiKeyQueries, findApiKey } from './api-keys.ts';
 import { auditQueries, auditWrites } from './audit.ts';
 import { BlobCache, blobQueries } from './blobs.ts';
 import { commandQueries, execQueries } from './commands.ts';
@@ -8,14 +9,19 @@ import { garbageQueries } from './garbage.ts';
 import { findInstallation, githubInstallationQueries } from './github-installations.ts';
 import { GroupCommit } from './group-commit.ts';
 import { installationQueries } from './installation.ts';
+import { issuerQueries } from './issuers.ts';
 import { jobQueries, outboxQueries } from './jobs.ts';
 import { migrate, tenantTables } from './migrate.ts';
+import { noticeQueries } from './notices.ts';
+import { reachQueries } from './reach.ts';
 import { requestQueries } from './requests.ts';
 import { reviewQueries } from './reviews.ts';
+import { revocationQueries } from './revocations.ts';
 import { unsecuredTables } from './row-security.ts';
 import { runnerQueries } from './runners.ts';
 import { runningClocks, sandboxClockQueries } from './sandbox-clocks.ts';
 import type { ConversationKey } from './schema.ts';
+import { sealedQueries } from './sealed.ts';
 import { secretQueries } from './secrets.ts';
 import { snapshotQueries } from './snapshots.ts';
 import { tenantQueries } from './tenants.ts';
@@ -36,6 +42,8 @@ function tenantStore(database: Database, tenant: string, cache: BlobCache) {
     agents: agentQueries(db, tenant),
     audit: auditQueries(db, tenant),
     secrets: secretQueries(db, tenant),
+    apiKeys: apiKeyQueries(db, tenant),
+    reach: reachQueries(db, tenant),
     conversations: conversationQueries(db, tenant),
     requests: requestQueries(db, tenant),
     workspaces: workspaceQueries(db, tenant),
@@ -74,6 +82,11 @@ export function storeOn(database: Database) {
     installation: installationQueries(db),
     tenants: tenantQueries(database),
     tickets: ticketQueries(db),
+    notices: noticeQueries(db),
+    revocations: revocationQueries(db),
+    issuers: issuerQueries(db),
+    sealed: sealedQueries(db),
+    findApiKey: (hash: string) => findApiKey(db, hash),
     audit: auditWrites(db),
     runners: runnerQueries(database),
     upkeep: upkeepQueries(database),

@@ -1,11 +1,13 @@
 import { sql } from 'kysely';
 import type { Page, PageQuery } from '../protocol/common.ts';
 import type { Labels, OwnerFilter } from '../protocol/owners.ts';
+import type { Within } from '../protocol/reach.ts';
 import type { WorkspaceState } from '../protocol/workspaces.ts';
 import type { Blobs } from './blob-store.ts';
 import { insertBlobs, toBlobRows } from './blobs.ts';
 import { labelled } from './labels.ts';
 import { toPage } from './paging.ts';
+import { workspacesWithin } from './reach.ts';
 import type { Db, WorkspaceRow } from './schema.ts';
 
 const DESTROY_RETRY_MS = 30_000;
@@ -18,7 +20,7 @@ export interface TreeMove {
   blobs: Blobs;
 }
 
-export interface WorkspaceFilter extends PageQuery, OwnerFilter {
+export interface WorkspaceFilter extends PageQuery, OwnerFilter, Within {
   provider?: string;
   state?: WorkspaceState;
 }
@@ -70,8 +72,17 @@ export function workspaceQueries(db: Db, tenant: string) {
       return (await workspaces().where('base', '=', tree).limit(1).executeTakeFirst()) !== undefined;
     },
 
-    async list({ after, limit, owner, label = [], provider, state }: WorkspaceFilter): Promise<Page<WorkspaceRow>> {
+    async list({
+      within,
+      after,
+      limit,
+      owner,
+      label = [],
+      provider,
+      state,
+    }: WorkspaceFilter): Promise<Page<WorkspaceRow>> {
       let query = workspaces().orderBy('id', 'desc');
+      if (within) query = query.where(workspacesWithin(within));
       if (after !== undefined) query = query.where('id', '<', after);
       if (provider !== undefined) query = query.where('provider', '=', provider);
       if (state !== undefined) query = query.where('state', '=', state);

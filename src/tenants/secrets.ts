@@ -3,7 +3,7 @@ import type { SecretInfo, SecretValue } from '../protocol/tenants.ts';
 import type { Store } from '../store/store.ts';
 import type { Secret } from './policy.ts';
 
-const purposeOf = (tenant: string, name: string): string => `secret ${tenant}/${name}`;
+export const secretPurpose = (tenant: string, name: string): string => `secret ${tenant}/${name}`;
 
 /** Tenants' secrets, encrypted at rest. */
 export class Secrets {
@@ -17,7 +17,7 @@ export class Secrets {
 
   /** A binding changes only together with the value, or whoever may set secrets could have a stored one sent anywhere. */
   put(tenant: string, name: string, { value, hosts, header }: SecretValue): Promise<SecretInfo> {
-    const sealed = this.#vault.seal(purposeOf(tenant, name), Buffer.from(value));
+    const sealed = this.#vault.seal(secretPurpose(tenant, name), Buffer.from(value));
     return this.#store.forTenant(tenant).secrets.put(name, sealed, hosts && { hosts, header });
   }
 
@@ -27,7 +27,7 @@ export class Secrets {
     return new Map(
       rows.map(({ name, sealed, binding }) => [
         name,
-        { value: this.#vault.open(purposeOf(tenant, name), sealed).toString(), binding },
+        { value: this.#vault.open(secretPurpose(tenant, name), sealed).toString(), binding },
       ]),
     );
   }

@@ -1,13 +1,12 @@
 import { accessSync, constants, existsSync, statfsSync, statSync } from 'node:fs';
 import { dirname } from 'node:path';
-import { readKeyFile } from '../../auth/master-key.ts';
 import { createLogger } from '../../platform/logger.ts';
 import { openPostgres, openSqlite, type Database } from '../../store/dialects.ts';
 import { SCHEMA_VERSION, schemaVersion } from '../../store/migrate.ts';
 import { HOW_TO_SECURE } from '../../store/row-security.ts';
 import { storeOn, type Store } from '../../store/store.ts';
 import type { Config } from '../config.ts';
-import { givenKey, keyFilePath, sqlitePath, unlock, type Installation } from '../installation.ts';
+import { keyFilePath, readMasterKeys, sqlitePath, unlock, type Installation } from '../installation.ts';
 import { fault, type Report, type Verdict } from './report.ts';
 
 const GIB = 1024 ** 3;
@@ -79,10 +78,11 @@ async function judgeRowSecurity(store: Store): Promise<Verdict> {
 }
 
 async function tryKey(config: Config, store?: Store): Promise<{ verdict: Verdict; installation?: Installation }> {
-  const [given, keyFile] = [givenKey(config), keyFilePath(config.dataDir)];
+  const [keys, keyFile] = [readMasterKeys(config), keyFilePath(config.dataDir)];
+  const given = keys.file === undefined;
   const isSealed = store && (await store.installation.signingKeys()).length > 0;
-  const installation = isSealed ? await unlock(store, given, keyFile) : undefined;
-  if (!given && !readKeyFile(keyFile)) return { verdict: `The first start makes ${keyFile}.` };
+  const installation = isSealed ? await unlock(store, keys) : undefined;
+  if (!keys.current) return { verdict: `The first start makes ${keyFile}.` };
   const message = `${given ? 'BULKHEAD_MASTER_KEY' : keyFile} ${installation ? 'fits the database' : 'is well formed'}.`;
   if (given || (statSync(keyFile).mode & OPEN_TO_OTHERS) === 0) return { verdict: message, installation };
   const fix = `Close it to other users: chmod 600 ${keyFile}`;

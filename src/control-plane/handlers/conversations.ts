@@ -1,19 +1,23 @@
 import { requireScope } from '../../auth/caller.ts';
 import { formatOffset, parseOffset } from '../../protocol/chunks.ts';
 import type { Receipt } from '../../protocol/deliveries.ts';
+import type { Within } from '../../protocol/reach.ts';
 import type { conversationRoutes } from '../../protocol/routes/conversations.ts';
+import type { Route } from '../../protocol/routes/route.ts';
 import type { OpenHistory } from '../../runtime/conversations/history.ts';
 import type { ConversationKey } from '../../store/schema.ts';
 import { Reply } from '../http/exchange.ts';
-import type { Handlers } from '../http/handler.ts';
+import type { Call, Handlers } from '../http/handler.ts';
 import type { Services } from '../services.ts';
 import { offsetHeaders, updateEvents, updatesPage } from './updates.ts';
 
-const keyOf = ({ tenant, params }: { tenant: string; params: { name: string; id: string } }): ConversationKey => ({
+export function keyOf({
   tenant,
-  agent: params.name,
-  id: params.id,
-});
+  caller,
+  params,
+}: Pick<Call<Route>, 'tenant' | 'caller'> & { params: { name: string; id: string } }): ConversationKey & Within {
+  return { tenant, agent: params.name, id: params.id, within: caller.narrowing };
+}
 
 async function* historyJson({ fields, pages }: OpenHistory): AsyncGenerator<string> {
   let opening = `${JSON.stringify(fields).slice(0, -1)},"messages":[`;
@@ -67,7 +71,7 @@ export function conversationHandlers({
       const headers = {
         'content-disposition': 'inline',
         'cache-control': 'private, max-age=31536000, immutable',
-        vary: 'authorization',
+        vary: 'authorization, origin',
       };
       return Reply.download(media_type, data, headers);
     },

@@ -10,12 +10,13 @@ import { asRunError, runKey } from '../../runtime/runs.ts';
 import type { ConversationKey } from '../../store/schema.ts';
 import { toPublicError } from '../../store/storage-error.ts';
 import { audited } from '../audited.ts';
+import { withinReach } from '../delegated/guard.ts';
 import type { Handlers } from '../http/handler.ts';
 import { Upgrade } from '../http/upgrade.ts';
 import type { Services } from '../services.ts';
 import { action, type Actions } from '../sockets/frames.ts';
 import { serveSocket, type SocketOptions } from '../sockets/serve.ts';
-import { conversationHandlers } from './conversations.ts';
+import { conversationHandlers, keyOf } from './conversations.ts';
 import { requestHandlers, runHandlers } from './runs.ts';
 import { NOTHING_YET, sendUpdateFrames } from './updates.ts';
 
@@ -40,11 +41,14 @@ const asRequest = <Params>(call: Opening<Params>) => ({
 export function socketHandlers(services: Services): Handlers<keyof typeof socketRoutes> {
   const { store, tickets, logger } = services;
   const { conversations, runs } = services.runtime;
-  const http = audited(services, {
-    ...conversationHandlers(services),
-    ...runHandlers(services),
-    ...requestHandlers(services),
-  });
+  const http = withinReach(
+    services,
+    audited(services, {
+      ...conversationHandlers(services),
+      ...runHandlers(services),
+      ...requestHandlers(services),
+    }),
+  );
 
   const read = (key: ConversationKey, { query }: Opening): Promise<LogReader> =>
     conversations.read(key, { after: parseOffset(query.offset), extras: query.extras });
@@ -83,7 +87,7 @@ export function socketHandlers(services: Services): Handlers<keyof typeof socket
     },
 
     openConversationSocket(call) {
-      const key = { tenant: call.tenant, agent: call.params.name, id: call.params.id };
+      const key = keyOf(call);
       return open(call, key, {
         send: action(routes.sendMessage, (body) => http.sendMessage({ ...asRequest(call), query: {}, body })),
         abort: action(routes.abortConversation, () => http.abortConversation(asRequest(call))),
@@ -101,7 +105,7 @@ export function socketHandlers(services: Services): Handlers<keyof typeof socket
     },
 
     openRunSocket(call) {
-      const key = runKey(call.tenant, call.params.run);
+      const key = { ...runKey(call.tenant, call.params.run), within: call.caller.narrowing };
       return open(call, key, {
         send: action(routes.abortRun, () => {
           throw new BulkheadError('invalid_request', 'A run takes no messages.');

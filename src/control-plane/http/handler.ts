@@ -22,7 +22,7 @@ export interface Call<Definition extends Route> {
 
 /** A request that nobody has vouched for yet, so it has no tenant. Its body is whole, as it was signed. */
 export interface SignedCall<Definition extends Route> extends Omit<Call<Definition>, 'caller' | 'tenant' | 'body'> {
-  body: Definition extends { bodyType: string } ? Buffer : undefined;
+  body: Definition extends { bodyType: string } ? Buffer : Parsed<Field<Definition, 'body'>>;
 }
 
 type CallOf<Definition extends Route> = Definition extends { access: 'signed' }

@@ -1,6 +1,6 @@
 import { requireScope, tokenExpired, type Caller } from '../../auth/caller.ts';
 import { validate } from '../../protocol/common.ts';
-import type { BulkheadError } from '../../protocol/errors.ts';
+import { isErrorOf, type BulkheadError } from '../../protocol/errors.ts';
 import { DEFAULT_MAX_BODY_BYTES, type Parsed, type Route, type TokenRoute } from '../../protocol/routes/route.ts';
 import { ClientFrame, FrameId, type ServerFrame } from '../../protocol/sockets.ts';
 import { Reply } from '../http/exchange.ts';
@@ -25,6 +25,8 @@ export const action = <Definition extends TokenRoute>(
 export interface FrameContext {
   caller: Caller;
   actions: Actions;
+  /** Fires when the caller leaves, its token is revoked or the server stops. */
+  signal: AbortSignal;
   /** Words a failure for the caller, and logs it if it is the server's. */
   explain(thrown: unknown): BulkheadError;
 }
@@ -38,12 +40,14 @@ export function maxFrameBytes({ caller, actions }: FrameContext): number {
 }
 
 export async function answerFrame(bytes: Buffer, context: FrameContext): Promise<string> {
-  const { caller, actions } = context;
+  const { caller, actions, signal } = context;
   let id: ClientFrame['id'] | null = null;
   try {
     const given = parseJson(bytes);
     id = FrameId.safeParse((given as { id?: unknown } | null)?.id).data ?? null;
     if (caller.expiresAt <= Date.now()) throw tokenExpired();
+    // Frames that were waiting their turn still get their replies, but act only if the token is still good.
+    if (isErrorOf(signal.reason, 'unauthorized') || isErrorOf(signal.reason, 'tenant_suspended')) throw signal.reason;
     const frame: ClientFrame & { body?: unknown; requestId?: string } = validate(ClientFrame, given, 'frame');
     const chosen = actions[frame.type];
     const { route } = chosen;

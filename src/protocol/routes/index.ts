@@ -3,6 +3,7 @@ import { auditRoutes } from './audit.ts';
 import { commandRoutes } from './commands.ts';
 import { conversationRoutes } from './conversations.ts';
 import { githubAppRoutes } from './github-app.ts';
+import { identityRoutes } from './identity.ts';
 import { requestRoutes } from './requests.ts';
 import { reviewRoutes } from './reviews.ts';
 import { runRoutes } from './runs.ts';
@@ -16,6 +17,7 @@ import { workspaceRoutes } from './workspaces.ts';
 export const routes = {
   ...tenantRoutes,
   ...auditRoutes,
+  ...identityRoutes,
   ...secretRoutes,
   ...agentRoutes,
   ...conversationRoutes,

@@ -93,7 +93,13 @@ export class Binding {
   async #issue<Step extends keyof Steps>(target: Step, value: Steps[Step]): Promise<string> {
     const secret = randomBytes(32).toString('base64url');
     const expires_at = Date.now() + STEP_MS;
-    await this.#store.tickets.add({ hash: hash('sha256', secret), target, caller: JSON.stringify(value), expires_at });
+    await this.#store.tickets.add({
+      tenant: value.tenant,
+      hash: hash('sha256', secret),
+      target,
+      caller: JSON.stringify(value),
+      expires_at,
+    });
     return secret;
   }
 

@@ -8,6 +8,7 @@ import { validate, type Page } from '../../protocol/common.ts';
 import { Delivery } from '../../protocol/deliveries.ts';
 import { BulkheadError } from '../../protocol/errors.ts';
 import type { Conversation, ConversationFork, ForkedConversation } from '../../protocol/messages.ts';
+import { isWithin, type Within } from '../../protocol/reach.ts';
 import type { Answer, Request, RequestKind } from '../../protocol/requests.ts';
 import type { Usage } from '../../protocol/usage.ts';
 import type { Change } from '../../store/change.ts';
@@ -119,9 +120,9 @@ export class Conversations {
   }
 
   /** Resolves once it exists. */
-  async created(key: ConversationKey, signal: AbortSignal): Promise<void> {
+  async created(key: ConversationKey & Within, signal: AbortSignal): Promise<void> {
     const { promise, resolve, reject } = Promise.withResolvers<void>();
-    const note = (row: ConversationRow | undefined): void => row && resolve();
+    const note = (row: ConversationRow | undefined): void => void (row && isWithin(row, key.within) && resolve());
     using cleanUp = new DisposableStack();
     cleanUp.defer(this.#options.feed.listen(key, note));
     cleanUp.use(addAbortListener(signal, () => reject(signal.reason)));
@@ -130,9 +131,9 @@ export class Conversations {
   }
 
   /** Whether there was anything to abort. */
-  abort(key: ConversationKey): Promise<boolean> {
+  abort(key: ConversationKey & Within): Promise<boolean> {
     return this.#waking(key, ({ conversation: row }) => {
-      if (!row || !hasWork(row)) return false;
+      if (!row || !isWithin(row, key.within) || !hasWork(row)) return false;
       row.aborted = row.admitted;
       return true;
     });
@@ -162,9 +163,9 @@ export class Conversations {
     return { ...toConversation(row), files };
   }
 
-  async row(key: ConversationKey): Promise<ConversationRow> {
+  async row(key: ConversationKey & Within): Promise<ConversationRow> {
     const row = await this.#queries(key).get(key.agent, key.id);
-    if (!row) throw conversationNotFound();
+    if (!row || !isWithin(row, key.within)) throw conversationNotFound();
     return row;
   }
 

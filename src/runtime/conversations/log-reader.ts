@@ -1,5 +1,6 @@
 import { formatOffset, ORIGIN, type Chunk } from '../../protocol/chunks.ts';
 import { BulkheadError } from '../../protocol/errors.ts';
+import { isWithin, type Within } from '../../protocol/reach.ts';
 import type { Batch, ConversationQueries } from '../../store/conversations.ts';
 import type { ConversationKey, ConversationRow } from '../../store/schema.ts';
 import type { Feed } from './feed.ts';
@@ -52,13 +53,13 @@ export class LogReader implements Disposable {
     this.#stopListening = feed.listen(row, (changed, batches) => this.#notice(changed, batches));
   }
 
-  static async open(sources: Sources, key: ConversationKey, options: ReadOptions): Promise<LogReader> {
+  static async open(sources: Sources, key: ConversationKey & Within, options: ReadOptions): Promise<LogReader> {
     // Listening starts before the read, so that no commit falls between the two.
     const meanwhile: ConversationRow[] = [];
     const stopListening = sources.feed.listen(key, (row) => row && meanwhile.push(row));
     try {
       const found = await sources.queries.get(key.agent, key.id);
-      if (!found) throw conversationNotFound();
+      if (!found || !isWithin(found, key.within)) throw conversationNotFound();
       const row = meanwhile.reduce((a, b) => (b.uid === a.uid && b.head > a.head ? b : a), found);
       if (options.after > row.head) {
         throw new BulkheadError('offset_out_of_range', 'The offset is past the end of this conversation.');

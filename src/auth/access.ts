@@ -1,0 +1,156 @@
+import { setImmediate } from 'node:timers/promises';
+import { decodeJwt, type JWTPayload } from 'jose';
+import { LRUCache } from 'lru-cache';
+import { API_KEY_PREFIX } from '../protocol/identity.ts';
+import type { Tenant } from '../protocol/tenants.ts';
+import { signingKeyTopic } from '../store/installation.ts';
+import { issuerTopic } from '../store/issuers.ts';
+import { topicOf } from '../store/notices.ts';
+import type { RevocationRow } from '../store/revocations.ts';
+import type { Store } from '../store/store.ts';
+import { checkActive } from '../tenants/tenants.ts';
+import { tokenInvalid, unauthorized, type Caller } from './caller.ts';
+import type { Issuers } from './issuers.ts';
+import { KEYS_FRESH_MS } from './key-sets.ts';
+import type { Notices } from './notices.ts';
+import { ALL_TOKENS, subjectsOf } from './revocations.ts';
+import type { Tokens } from './tokens.ts';
+
+export interface AccessOptions {
+  store: Store;
+  tokens: Tokens;
+  issuers: Issuers;
+  notices: Notices;
+}
+
+/** A request, stream or socket that is under way. */
+export interface Holder {
+  caller: Caller | undefined;
+  abort(reason: unknown): void;
+}
+
+/**
+ * Decides whether a token is good now. The database is asked when a token is first seen, and after that only when a
+ * notice concerns it.
+ */
+export class Access {
+  readonly #options: AccessOptions;
+  /** Checking a signature costs more than most requests do. */
+  readonly #accepted = new LRUCache<string, { caller: Caller; until: number }>({ max: 10_000 });
+  readonly #accepting = new Map<string, Promise<Caller>>();
+  readonly #topics = new WeakMap<Caller, string[]>();
+  /** Grows whenever there are notices. */
+  #round = 0;
+  #holders: () => Iterable<Holder> = () => [];
+
+  constructor(options: AccessOptions) {
+    this.#options = options;
+    options.notices.listen((isAbout) => this.#doubt((caller) => this.#topicsOf(caller).some(isAbout)));
+  }
+
+  accept(token: string): Caller | Promise<Caller> {
+    const known = this.#accepted.get(token);
+    if (known && known.until > Date.now()) return known.caller;
+    if (!this.#accepting.has(token))
+      this.#accepting.set(
+        token,
+        this.#acceptNew(token).finally(() => this.#accepting.delete(token)),
+      );
+    return this.#accepting.get(token)!;
+  }
+
+  /** Throws if the caller has been revoked, or its tenant, issuer or signing key no longer stands behind it. */
+  async check(caller: Caller): Promise<void> {
+    // A notice that comes during the queries finds nothing to drop, and may be about what they have just read.
+    for (let round; round !== this.#round;) {
+      round = this.#round;
+      await this.#askDatabase(caller);
+    }
+  }
+
+  /** From now on, those of `holders` whose token stops being good are aborted. */
+  watch(holders: () => Iterable<Holder>): void {
+    this.#holders = holders;
+  }
+
+  /** `tenant` is empty for admins. Once this resolves, it holds on this server. */
+  async revoke(tenant: string, revocation: RevocationRow): Promise<void> {
+    await this.#options.store.revocations.add(tenant, revocation);
+    await this.#options.notices.catchUp();
+  }
+
+  /** Call after a tenant was suspended or deleted: every server checks its tokens again, and this one has done so. */
+  recheck(tenant: string): Promise<void> {
+    return this.#options.notices.post(topicOf(tenant, ALL_TOKENS));
+  }
+
+  async #acceptNew(token: string): Promise<Caller> {
+    const { tokens, issuers } = this.#options;
+    const claims = unverifiedClaimsOf(token);
+    const isOurs = claims.iss === tokens.issuer;
+    const caller = await (isOurs ? tokens.verify(token) : issuers.verify(token, claims));
+    await this.check(caller);
+    // An outside issuer can withdraw its key without a notice.
+    const until = Math.min(caller.expiresAt, isOurs ? Infinity : Date.now() + KEYS_FRESH_MS);
+    this.#accepted.set(token, { caller, until });
+    return caller;
+  }
+
+  async #askDatabase(caller: Caller): Promise<void> {
+    const { store } = this.#options;
+    const { tenant: id, signingKey, issuer } = caller;
+    const subjects = subjectsOf(caller);
+    const [tenant, revocations, signingKeys, binding] = await Promise.all([
+      id === undefined ? undefined : store.tenants.get(id),
+      store.revocations.find(id ?? '', [...subjects.keys()]),
+      signingKey === undefined ? undefined : store.installation.signingKeys(),
+      issuer === undefined ? undefined : store.issuers.bindingId(issuer, id!),
+    ]);
+    if (id !== undefined && !(tenant && isFor(caller, tenant)))
+      throw unauthorized("The token's tenant no longer exists.");
+    if (revocations.some(({ subject, up_to }) => subjects.get(subject)! <= up_to))
+      throw unauthorized('The token has been revoked.');
+    if (signingKeys?.every(({ id }) => id !== signingKey))
+      throw unauthorized("The token's signing key has been retired.");
+    if (binding !== caller.binding) throw unauthorized("The trust in the token's issuer has changed.");
+    if (tenant) checkActive(tenant);
+  }
+
+  async #doubt(isConcerned: (caller: Caller) => boolean): Promise<void> {
+    this.#round++;
+    // Lets a check that has just passed reach the cache and its holder.
+    await setImmediate();
+    for (const [token, { caller }] of Array.from(this.#accepted)) if (isConcerned(caller)) this.#accepted.delete(token);
+    const concerned = Array.from(this.#holders()).filter(({ caller }) => caller && isConcerned(caller));
+    // One at a time, so that a tenant with many streams leaves the database to others too.
+    for (const [caller, holders] of Map.groupBy(concerned, (holder) => holder.caller!))
+      await this.#askDatabase(caller).catch((refusal: unknown) => holders.forEach((holder) => holder.abort(refusal)));
+  }
+
+  #topicsOf(caller: Caller): string[] {
+    if (!this.#topics.has(caller)) {
+      const { tenant = '', signingKey, issuer } = caller;
+      const topics = Array.from(subjectsOf(caller).keys(), (subject) => topicOf(tenant, subject));
+      if (signingKey !== undefined) topics.push(signingKeyTopic(signingKey));
+      if (issuer !== undefined) topics.push(issuerTopic(issuer));
+      this.#topics.set(caller, topics);
+    }
+    return this.#topics.get(caller)!;
+  }
+}
+
+function unverifiedClaimsOf(token: string): JWTPayload {
+  if (token.startsWith(API_KEY_PREFIX))
+    throw unauthorized('This is an API key. POST it to /v1/tokens/exchange, and send the token that you get.');
+  try {
+    return decodeJwt(token);
+  } catch {
+    throw tokenInvalid();
+  }
+}
+
+/** An issuer's binding is deleted with its tenant. A token from before tenants could be deleted has only its `iat`. */
+function isFor({ tenantCreatedAt, issuer, issuedAt }: Caller, { createdAt }: Tenant): boolean {
+  if (tenantCreatedAt !== undefined) return tenantCreatedAt === createdAt;
+  return issuer !== undefined || issuedAt + 1000 > createdAt;
+}
