@@ -9,8 +9,9 @@ import { roundTrips } from './round-trips.ts';
 import { start } from './start.js';
 import { printTable } from './support/figures.js';
 import { transfer } from './transfer.js';
+import { usage } from './usage.ts';
 
-const BENCHMARKS = { start, fork, repo, transfer, 'round-trips': roundTrips };
+const BENCHMARKS = { start, fork, repo, transfer, usage, 'round-trips': roundTrips };
 
 function refuse(problem) {
   console.error(`${problem}\nUsage: npm run bench -- [${Object.keys(BENCHMARKS).join('] [')}] [--repo PATH]`);

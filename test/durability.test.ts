@@ -12,6 +12,7 @@ import {
   bash,
   describeDatabases,
   eventually,
+  sendSurely,
   TestServer,
   TestTenant,
   useServer,
@@ -20,18 +21,6 @@ import {
 
 const SEED = Number(process.env.SEED ?? 20_270_104);
 const slowly = (text: string) => ({ text, pieces: text.length, gapMs: 30 });
-
-/** Keeps trying with one key, as a client should when it gets no answer. */
-async function sendSurely(chat: TestChat, steps, idempotencyKey: string) {
-  for (;;) {
-    try {
-      return await chat.send(steps, { idempotencyKey });
-    } catch (error) {
-      if ((error as { type?: string }).type !== 'runtime_unavailable' && !(error instanceof TypeError)) throw error;
-      await sleep(50);
-    }
-  }
-}
 
 describeDatabases('SIGKILL', (database) => {
   const server = useServer({ database });

@@ -1,9 +1,9 @@
 import { sql } from 'kysely';
-import { startOfMonth } from '../platform/periods.ts';
 import type { Change } from './change.ts';
 import type { Database } from './dialects.ts';
 import { liveRunners } from './runners.ts';
 import type { Db } from './schema.ts';
+import { thisMonth } from './usage-rows.ts';
 
 /** A model call's claim on what is left of its tenant's month. Money is in billionths of a dollar. */
 export interface Hold {
@@ -28,7 +28,7 @@ export async function answerHolds(database: Database, trx: Db, changes: readonly
   const { rows } = await sql<{ tenant: string; spent: number; held: number }>`
     select tenant, cast(sum(spent) as double precision) as spent, cast(sum(held) as double precision) as held from (
       select tenant, cost_nano_usd as spent, 0 as held from usage
-      where ${theirs} and grain = 'month' and start = ${startOfMonth(Date.now())}
+      where ${theirs} and ${thisMonth()}
       union all
       select tenant, 0, held from conversations where ${theirs} and held > 0 and runner in ${liveRunners(database)}
     ) amounts group by tenant`.execute(trx);

@@ -83,3 +83,5 @@ export const addUses = (trx: Db, uses: readonly Use[]): Promise<void> => insert(
 
 /** Of the samples that any servers take of one subject in one hour, the first counts. */
 export const addSample = (db: Db, use: Use): Promise<void> => insert(db, toRows([use], ''), sql.raw('nothing'));
+
+export const thisMonth = () => sql`grain = 'month' and start = ${startOfMonth(Date.now())}`;

@@ -2,8 +2,9 @@ import { setImmediate as nextTurn } from 'node:timers/promises';
 import { sql, type RawBuilder } from 'kysely';
 import { DAY_MS } from '../platform/periods.ts';
 import { DIMENSIONS, LABEL_PREFIX, type Dimension, type UsageQuery } from '../protocol/usage-reports.ts';
+import { fromNanoUsd } from '../protocol/usage.ts';
 import type { Database } from './dialects.ts';
-import { addSample, addUses, MEASURES, type Measures, type Use } from './usage-rows.ts';
+import { addSample, addUses, MEASURES, thisMonth, type Measures, type Use } from './usage-rows.ts';
 
 /** SQLite answers on the event loop, so no statement may take long. */
 const ROWS_PER_SLICE = 10_000;
@@ -39,6 +40,15 @@ export function usageQueries({ db, jsonField }: Database, tenant: string) {
       ),
 
     addSample: (use: Omit<Use, 'tenant'>): Promise<void> => addSample(db, { ...use, tenant }),
+
+    /** What counts against the tenant's `monthlyCostUsd`. */
+    async monthCostUsd(): Promise<number> {
+      const { rows } = await sql<{ cost: number | null }>`
+        select cast(sum(cost_nano_usd) as double precision) as cost from usage where tenant = ${tenant} and ${thisMonth()}`.execute(
+        db,
+      );
+      return fromNanoUsd(rows[0]!.cost ?? 0);
+    },
 
     /** Partial sums, a slice of the rows at a time. The caller adds up those of one group. */
     async *sums(filter: UsageFilter): AsyncGenerator<UsageSum[]> {

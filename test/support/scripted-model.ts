@@ -34,6 +34,8 @@ export interface SeenRequest {
   port: number | undefined;
   /** Whether the response has ended, or the client has left. */
   closed: boolean;
+  /** What the whole reply says it used. The key is the same for each try at one step. */
+  served?: Reply['usage'] & { key: string };
 }
 
 export interface ScriptedModel {
@@ -135,7 +137,9 @@ export async function startScriptedModel(): Promise<ScriptedModel> {
     if (fault !== undefined) tries.set(key, tried + 1);
     if (fault === 'hang') return;
     if (typeof fault === 'object') return refuse(response, fault);
-    await stream(response, [...dialect.events(replyTo(step, seen.body.model, raw.length))], step.gapMs, fault);
+    const reply = replyTo(step, seen.body.model, raw.length);
+    seen.served = { ...reply.usage, key };
+    await stream(response, [...dialect.events(reply)], step.gapMs, fault);
   }
 
   const server = createServer({ keepAliveTimeout: 60_000 }, (request, response) => {

@@ -3,6 +3,7 @@ import { once } from 'node:events';
 import { mkdirSync, mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { afterAll, beforeAll, describe, expect } from 'vitest';
 import { Client, followSubmission } from '../../src/client/index.ts';
 import { readConfig } from '../../src/control-plane/config.ts';
@@ -218,5 +219,17 @@ export class TestChat {
 
   info() {
     return this.tenant.call('getConversation', { params: this.params });
+  }
+}
+
+/** Keeps trying with one key, as a client should when it gets no answer. */
+export async function sendSurely(chat: TestChat, steps, idempotencyKey: string) {
+  for (;;) {
+    try {
+      return await chat.send(steps, { idempotencyKey });
+    } catch (error) {
+      if ((error as { type?: string }).type !== 'runtime_unavailable' && !(error instanceof TypeError)) throw error;
+      await sleep(50);
+    }
   }
 }
