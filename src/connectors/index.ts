@@ -1,10 +1,13 @@
 // `bulkhead/connectors`: what a provider of the operator's own is written with. See docs/connectors.md.
 
 export { BulkheadError, type ErrorType } from '../protocol/errors.ts';
+export type { Binding, Network } from '../protocol/network.ts';
 export type { SandboxOptions } from '../protocol/sandboxes.ts';
+export type { BoundSecret } from './egress/bound-secrets.ts';
 
 // For a `RemoteProvider`.
 export { createRemoteConnector, type Accounts, type RemoteOptions } from './remote/connector.ts';
+export { headersByDomain } from './remote/bindings.ts';
 export * from './remote/driver.ts';
 export { NAME_TAG } from './remote/identity.ts';
 export { splitAllowList } from './remote/network.ts';

@@ -39,6 +39,10 @@ const sourceFields = { ...filesFields, workspace: Id.optional().describe('An exi
 /** What a provider is asked for. One that cannot honour an option refuses it. */
 export const SandboxOptions = z.strictObject({
   network: Network.optional().describe('Default: none, except on `local`'),
+  bindSecrets: z
+    .literal(true)
+    .optional()
+    .describe('Readies the sandbox for secrets that are bound to hosts. Default: if `env` names one'),
   image: z
     .string()
     .regex(/^[\w][\w.:/@+-]{0,255}$/, 'must be the name of an image or a template')

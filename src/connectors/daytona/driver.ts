@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Daytona, type CreateSandboxBaseParams, type Sandbox } from '@daytonaio/sdk';
+import { bindsSecrets } from '../remote/bindings.ts';
 import {
   DriverError,
   type Account,
@@ -12,6 +13,7 @@ import {
 import { splitAllowList } from '../remote/network.ts';
 import { DaytonaChannel } from './channel.ts';
 import { classify } from './failures.ts';
+import { SandboxVault } from './vault.ts';
 
 const API_URL = 'https://app.daytona.io/api';
 /** The SDK's calls take no signal, and would wait for a day. */
@@ -21,6 +23,8 @@ const STATE_CHANGE_SECONDS = 120;
 const AUTO_STOP_MINUTES = 15;
 const NEVER = -1;
 const POLL_MS = 250;
+/** Marks a sandbox that has secrets in the vault, for a sweep that knows nothing else of it. */
+const VAULT_LABEL = 'bulkhead-secrets';
 
 // A paused sandbox is not among these: its processes would go on.
 const ASLEEP = new Set<Sandbox['state']>(['stopped', 'archiving', 'archived']);
@@ -57,12 +61,14 @@ export class DaytonaDriver implements Driver {
       image && (cpus || memoryMb)
         ? { image, resources: { cpu: cpus, memory: memoryMb && memoryMb / 1024 } }
         : { snapshot: image };
+    const secrets = bindsSecrets(spec) ? await this.#vault(spec).prepare() : undefined;
     const params = {
+      secrets,
       ...source,
       ...firewallOf(network),
       name: spec.name,
       // The SDK adds to this object.
-      labels: { ...spec.tags },
+      labels: { ...spec.tags, ...(secrets && { [VAULT_LABEL]: 'yes' }) },
       target: region,
       autoStopInterval: AUTO_STOP_MINUTES,
       autoDeleteInterval: NEVER,
@@ -101,7 +107,10 @@ export class DaytonaDriver implements Driver {
   async connect({ id }: Target, signal: AbortSignal): Promise<Channel> {
     const sandbox = await this.#working(id, signal);
     if (sandbox.state !== 'started') await sandbox.start(STATE_CHANGE_SECONDS);
-    return new DaytonaChannel(`${sandbox.toolboxProxyUrl.replace(/\/$/, '')}/${sandbox.id}`, this.#apiKey);
+    const channel = new DaytonaChannel(`${sandbox.toolboxProxyUrl.replace(/\/$/, '')}/${sandbox.id}`, this.#apiKey);
+    return Object.assign<Channel, Pick<Channel, 'bindSecrets'>>(channel, {
+      bindSecrets: (spec, secrets, signal) => this.#vault(spec).bind(sandbox, secrets, signal),
+    });
   }
 
   async suspend({ id }: Target, signal: AbortSignal): Promise<void> {
@@ -125,7 +134,18 @@ export class DaytonaDriver implements Driver {
 
   async destroy({ id }: Pick<Target, 'id'>, signal: AbortSignal): Promise<void> {
     const sandbox = await this.#settled(id, signal);
+    // A deleted sandbox is renamed.
+    const vault = sandbox.labels[VAULT_LABEL] ? this.#vault(sandbox) : undefined;
     await sandbox.delete(STATE_CHANGE_SECONDS, true);
+    await vault?.empty();
+  }
+
+  async destroyRemains(target: Target): Promise<void> {
+    if (bindsSecrets(target)) await this.#vault(target).empty();
+  }
+
+  #vault({ name }: { name: string }): SandboxVault {
+    return new SandboxVault(this.#daytona, name, this.#apiKey);
   }
 
   async #lookUp(idOrName: string): Promise<Sandbox | undefined> {

@@ -16,6 +16,8 @@ export const daytona: RemoteProvider = {
     if (rule) throw new BulkheadError('invalid_request', `On daytona, ${rule}.`);
   },
 
+  bindingFault: () => false,
+
   async open(account) {
     const { DaytonaDriver } = await import('./driver.ts');
     return new DaytonaDriver(account);

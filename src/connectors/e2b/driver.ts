@@ -13,9 +13,12 @@ import {
 import { LRUCache } from 'lru-cache';
 import { Agent } from 'undici';
 import { BulkheadError } from '../../protocol/errors.ts';
+import type { Network } from '../../protocol/network.ts';
+import { headersByDomain } from '../remote/bindings.ts';
 import {
   DriverError,
   type Account,
+  type Channel,
   type Driver,
   type FailureKind,
   type SandboxRecord,
@@ -127,7 +130,20 @@ export function openE2b({ credentials, settings }: Account): Driver {
       const { daemon } = await Connected.connect(target.id, { timeoutMs: TIMEOUT_MS, signal });
       // To learn of this start.
       await inspect(target, signal);
-      return new E2bChannel(daemon, dispatcher);
+      return Object.assign<Channel, Pick<Channel, 'bindSecrets'>>(new E2bChannel(daemon, dispatcher), {
+        // An update clears what it leaves out, so the allow list is sent again.
+        bindSecrets({ options: { network } }, secrets, signal) {
+          const rules = headersByDomain(network, secrets).map(([domain, headers]) => [
+            domain,
+            [{ transform: { headers } }],
+          ]);
+          return Sandbox.updateNetwork(
+            target.id,
+            { ...firewallOf(network), rules: Object.fromEntries(rules) },
+            { signal },
+          );
+        },
+      });
     },
 
     async suspend(target, signal) {
@@ -161,6 +177,9 @@ export function openE2b({ credentials, settings }: Account): Driver {
   };
 }
 
+const firewallOf = (network: Network) =>
+  typeof network === 'object' ? { allowOut: network.allow, denyOut: [ALL_TRAFFIC] } : {};
+
 function requestFor({ tags, options: { image, network } }: SandboxSpec): SandboxOpts {
   return {
     template: image,
@@ -171,7 +190,7 @@ function requestFor({ tags, options: { image, network } }: SandboxSpec): Sandbox
     network: {
       // Otherwise anyone who knows the sandbox's id can reach a port that a command listens on.
       allowPublicTraffic: false,
-      ...(typeof network === 'object' && { allowOut: network.allow, denyOut: [ALL_TRAFFIC] }),
+      ...firewallOf(network),
     },
   };
 }

@@ -1,7 +1,9 @@
 import { Readable } from 'node:stream';
-import type { ContainerProcess, Sandbox } from 'modal';
+import { ExperimentalOutboundPolicy, type ContainerProcess, type Sandbox } from 'modal';
 import { PIECE_BYTES } from '../../store/trees/archive/streams.ts';
-import type { Channel, Program } from '../remote/driver.ts';
+import type { BoundSecret } from '../egress/bound-secrets.ts';
+import { headersByDomain } from '../remote/bindings.ts';
+import type { Channel, Program, SandboxSpec } from '../remote/driver.ts';
 
 /** Modal takes 32,768 for a variable's value, and a character can be four bytes. */
 const VALUE_PARTS = /.{1,8192}/gsu;
@@ -64,6 +66,18 @@ export class ModalChannel implements Channel {
       for (let at = IDENTITY_BYTES; at < bytes.length; at += PIECE_BYTES) yield bytes.subarray(at, at + PIECE_BYTES);
       if (room > 0) return;
     }
+  }
+
+  async bindSecrets({ options }: SandboxSpec, secrets: readonly BoundSecret[]): Promise<void> {
+    // `bindingFault` lets no secret into such a sandbox, and it has no policy.
+    if (options.network !== 'all') return;
+    let policy = new ExperimentalOutboundPolicy();
+    for (const [domain, plain] of headersByDomain(options.network, secrets)) {
+      // A single `$` would name a secret at Modal.
+      const headers = Object.entries(plain).map(([name, value]) => [name, value.replaceAll('$', () => '$$')]);
+      policy = policy.withHeaderReplacement({ domain, headers: Object.fromEntries(headers) });
+    }
+    await this.#sandbox.experimentalUpdateOutboundPolicy(policy);
   }
 
   close(): void {

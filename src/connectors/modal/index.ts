@@ -17,6 +17,11 @@ export const modal: RemoteProvider = {
     }
   },
 
+  bindingFault({ hosts }, { network }) {
+    if (hosts.some((host) => host.includes('*'))) return 'would also send it to the domain that its wildcard is under';
+    return typeof network === 'object' && 'cannot combine that with an allow list';
+  },
+
   async open(account) {
     const { ModalDriver } = await import('./driver.ts');
     return new ModalDriver(account);

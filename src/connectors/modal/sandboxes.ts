@@ -1,4 +1,11 @@
-import { Probe, type Image, type ModalClient, type Sandbox, type SandboxCreateParams } from 'modal';
+import {
+  ExperimentalOutboundPolicy,
+  Probe,
+  type Image,
+  type ModalClient,
+  type Sandbox,
+  type SandboxCreateParams,
+} from 'modal';
 import type { SandboxRecord, SandboxSpec, Tags } from '../remote/driver.ts';
 import { NAME_TAG } from '../remote/identity.ts';
 import { splitAllowList } from '../remote/network.ts';
@@ -30,7 +37,7 @@ export async function latest(client: ModalClient, name: string): Promise<Latest 
 
 /** Starts a sandbox from a snapshot, or else from the workspace's image. */
 export async function start(client: ModalClient, spec: SandboxSpec, snapshot?: Image): Promise<Sandbox> {
-  const { image = DEFAULT_IMAGE, cpus, memoryMb, region, network } = spec.options;
+  const { image = DEFAULT_IMAGE, cpus, memoryMb, region, network, bindSecrets } = spec.options;
   const app = await client.apps.fromName(APP, { createIfMissing: true });
   // Only from a registry: by Modal's own ids and names, a tenant could ask for another's snapshot.
   const source = snapshot ?? client.images.fromRegistry(image).dockerfileCommands(['ENTRYPOINT []']);
@@ -50,6 +57,8 @@ export async function start(client: ModalClient, spec: SandboxSpec, snapshot?: I
     memoryLimitMiB: memoryMb,
     regions: region ? [region] : undefined,
     ...networkParams(network),
+    // Only a sandbox that starts with a policy can be given another.
+    ...(bindSecrets && network === 'all' && { experimentalOutboundPolicy: new ExperimentalOutboundPolicy() }),
   });
 }
 

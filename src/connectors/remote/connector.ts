@@ -3,6 +3,7 @@ import type { SandboxOptions } from '../../protocol/sandboxes.ts';
 import { ARCHIVE_LIMITS, type ArchiveLimits } from '../../store/trees/archive/import.ts';
 import type { Connector, InstanceRef } from '../connector.ts';
 import { refuseOptions } from '../options.ts';
+import { Bindings, bindsSecrets, commonFault } from './bindings.ts';
 import { Clients, type Accounts, type Client } from './clients.ts';
 import { remoteCommands, windDown } from './commands.ts';
 import { actOn, confirm, destroy, findOrMake, lookUp } from './control.ts';
@@ -33,6 +34,7 @@ export function createRemoteConnector(provider: RemoteProvider, options: RemoteO
   const { installation, accounts, timing = DEFAULT_TIMING, limits = ARCHIVE_LIMITS } = options;
   const clients = new Clients(provider, options.settings, timing);
   const searchers = new Searchers();
+  const bindings = new Bindings();
   const targetOf = (instance: InstanceRef): Target => ({ ...specOf(installation, instance), id: instance.instanceId });
 
   async function asTenant<Result>(tenant: string, work: (vendor: Vendor, client: Client) => Promise<Result>) {
@@ -41,7 +43,7 @@ export function createRemoteConnector(provider: RemoteProvider, options: RemoteO
     return await work(await vendor.value, client);
   }
 
-  function checkOptions(asked: SandboxOptions): void {
+  function checkOptions({ bindSecrets: _bindSecrets, ...asked }: SandboxOptions): void {
     const others = Object.entries(asked).filter(([name]) => !provider.options.some((known) => known === name));
     refuseOptions(provider.name, Object.fromEntries(others));
     provider.checkOptions?.(asked);
@@ -58,6 +60,9 @@ export function createRemoteConnector(provider: RemoteProvider, options: RemoteO
     provider: provider.name,
     transactional: false,
     checkOptions,
+    ...(provider.bindingFault && {
+      bindingFault: (binding, asked) => commonFault(binding, asked) || provider.bindingFault!(binding, asked),
+    }),
 
     create: (workspace) =>
       asTenant(workspace.tenant, async (vendor, client) => {
@@ -74,11 +79,14 @@ export function createRemoteConnector(provider: RemoteProvider, options: RemoteO
       }),
 
     async connect(instance) {
-      const link = await clients.of(await accounts.of(instance.tenant)).link(targetOf(instance));
+      const target = targetOf(instance);
+      const link = await clients.of(await accounts.of(instance.tenant)).link(target);
+      const commands = remoteCommands(link);
       return {
         root: link.image.root,
         ...remoteFiles(link),
-        ...remoteCommands(link),
+        ...commands,
+        ...(bindsSecrets(target) && { exec: (request) => bindings.exec(link, target, request, commands.exec) }),
         ...remoteTrees(link, limits),
         ...searchers.of(instance.tenant, link),
       };

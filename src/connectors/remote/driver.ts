@@ -1,4 +1,6 @@
+import type { Binding } from '../../protocol/network.ts';
 import type { SandboxOptions } from '../../protocol/sandboxes.ts';
+import type { BoundSecret } from '../egress/bound-secrets.ts';
 
 /*
  * All that a vendor has to supply. The shared layer adds the rest of `Connector` and `Sandbox`: ownership checks,
@@ -19,6 +21,8 @@ export interface RemoteProvider {
   readonly options: readonly (keyof SandboxOptions)[];
   /** Throws `invalid_request` for a value of one of those options that it cannot honour. */
   checkOptions?(options: SandboxOptions): void;
+  /** As `Connector.bindingFault`, for HTTPS domains on port 443. With this, channels must have `bindSecrets`. */
+  bindingFault?(binding: Binding, options: SandboxOptions): string | false;
   /** Loads the SDK and makes a client, without a request and without reading the process's environment. */
   open(account: Account): Promise<Driver>;
 }
@@ -105,6 +109,15 @@ export interface Channel {
   upload(path: string, content: AsyncIterable<Uint8Array>, signal: AbortSignal): Promise<void>;
   /** Reads a regular file, no faster than it is consumed. The sandbox chooses how large it is. */
   download(path: string, signal: AbortSignal): AsyncIterable<Uint8Array>;
+  /**
+   * Has the vendor's proxy add these secrets, and no earlier ones, to requests to their hosts. Called before each command
+   * in a sandbox with the option `bindSecrets` and a network. Returns the vendor's own placeholders by name, if it has any.
+   */
+  bindSecrets?(
+    spec: SandboxSpec,
+    secrets: readonly BoundSecret[],
+    signal: AbortSignal,
+  ): Promise<Record<string, string> | void>;
   /** Frees what the channel holds in this process. Called when no call is under way, or when the server stops. */
   close?(): void | Promise<void>;
 }

@@ -2,8 +2,10 @@ import { Writable } from 'node:stream';
 import { buffer } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Command, Session } from '@vercel/sandbox';
-import { DriverError, type Channel, type Program } from '../remote/driver.ts';
+import type { BoundSecret } from '../egress/bound-secrets.ts';
+import { DriverError, type Channel, type Program, type SandboxSpec } from '../remote/driver.ts';
 import { classify } from './failures.ts';
+import { policyOf } from './policy.ts';
 
 /** How much of a command's output the SDK may collect. */
 const MAX_HELD_CHARACTERS = 2 * 1024 * 1024;
@@ -16,6 +18,11 @@ export class VercelChannel implements Channel {
 
   constructor(session: Session) {
     this.#session = session;
+  }
+
+  /** On the session, so that the values are gone once it stops. */
+  bindSecrets({ options }: SandboxSpec, secrets: readonly BoundSecret[], signal: AbortSignal): Promise<void> {
+    return this.#session.update({ networkPolicy: policyOf(options.network, secrets) }, { signal });
   }
 
   /**

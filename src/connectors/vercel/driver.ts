@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { Sandbox, type NetworkPolicy } from '@vercel/sandbox';
+import { Sandbox } from '@vercel/sandbox';
 import {
   DriverError,
   type Account,
@@ -10,9 +10,9 @@ import {
   type Tags,
   type Target,
 } from '../remote/driver.ts';
-import { splitAllowList } from '../remote/network.ts';
 import { VercelChannel } from './channel.ts';
 import { classify, codeOf } from './failures.ts';
+import { policyOf } from './policy.ts';
 import { cpusFor } from './size.ts';
 
 const API_URL = 'https://api.vercel.com';
@@ -166,11 +166,4 @@ function crashedUnsaved(sandbox: Sandbox): boolean {
 function recordOf(sandbox: { name: string; tags?: Tags; status: string; createdAt: Date | number }): SandboxRecord {
   const { name, tags = {}, status, createdAt } = sandbox;
   return { id: name, tags, awake: status === 'running' || CHANGING.has(status), createdAt: Number(createdAt) };
-}
-
-function policyOf(network: SandboxSpec['options']['network']): NetworkPolicy {
-  if (network === 'none') return 'deny-all';
-  if (network === 'all') return 'allow-all';
-  const { domains, blocks } = splitAllowList(network.allow);
-  return { allow: domains, ...(blocks.length > 0 && { subnets: { allow: blocks } }) };
 }

@@ -19,6 +19,8 @@ export const vercel: RemoteProvider = {
     }
   },
 
+  bindingFault: () => false,
+
   async open(account) {
     const { VercelDriver } = await import('./driver.ts');
     return new VercelDriver(account);

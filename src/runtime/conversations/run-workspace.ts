@@ -4,7 +4,7 @@ import type { ConversationRow, WorkspaceRow } from '../../store/schema.ts';
 import type { Store } from '../../store/store.ts';
 import { joinVariables, NO_VARIABLES, type Variables } from '../../tenants/policy.ts';
 import type { WorkspaceServices } from '../workspaces/index.ts';
-import { specOf } from '../workspaces/providers.ts';
+import { readyFor, specOf } from '../workspaces/providers.ts';
 import type { Visit } from '../workspaces/visit.ts';
 import type { VisitRequest, Witness } from '../workspaces/visits.ts';
 import type { LogWriter } from './log-writer.ts';
@@ -108,7 +108,12 @@ export class RunWorkspace implements Witness {
   async #plan(choice: SandboxChoice, source: WorkspaceSource, signal: AbortSignal): Promise<WorkspaceRow> {
     const { services, lease } = this.#options;
     // The agent's variables are given on each call, so that a change to the agent reaches older conversations.
-    const settings = { ...choice, git: source.git, env: undefined, owner: lease.owner ?? undefined };
+    const settings = {
+      ...readyFor(choice, this.#variables),
+      git: source.git,
+      env: undefined,
+      owner: lease.owner ?? undefined,
+    };
     await services.workspaces.check(lease.tenant, settings);
     const { tree, spec } = await services.origins.resolve(lease.tenant, source, signal);
     const origin = { tree, spec: { ...spec, conversation: { agent: lease.agent, id: lease.id } } };

@@ -5,6 +5,7 @@ import { BulkheadError } from '../../protocol/errors.ts';
 import { SandboxOptions } from '../../protocol/sandboxes.ts';
 import type { Loss, WorkspaceSpec } from '../../protocol/workspaces.ts';
 import type { WorkspaceRow } from '../../store/schema.ts';
+import type { Variables } from '../../tenants/policy.ts';
 
 /** The sandbox providers of this server. */
 export interface Providers {
@@ -24,17 +25,22 @@ const AmongOthers = SandboxOptions.strip();
 
 export const optionsIn = (settings: SandboxOptions): SandboxOptions => AmongOthers.parse(settings);
 
+const CANNOT_BIND = 'cannot add bound secrets to requests on their way out';
+
 export function checkOptions(connector: Connector, settings: SandboxOptions): void {
-  const options = optionsIn(settings);
+  const { bindSecrets, ...options } = optionsIn(settings);
+  refuseOptions(connector.provider, { bindSecrets }, { bindSecrets: !connector.bindingFault && CANNOT_BIND });
   if (connector.checkOptions) return connector.checkOptions(options);
   refuseOptions(connector.provider, options);
 }
 
+/** Some vendors have to know when they make a sandbox that it will get bound secrets. */
+export const readyFor = <Settings extends SandboxOptions>(settings: Settings, { bound }: Variables): Settings =>
+  bound?.length ? { ...settings, bindSecrets: true } : settings;
+
 export function checkBoundSecrets(connector: Connector, settings: SandboxOptions, bound: BoundSecret[] = []): void {
   for (const secret of bound) {
-    const fault = connector.bindingFault
-      ? connector.bindingFault(secret, optionsIn(settings))
-      : 'cannot add a secret to requests on their way out';
+    const fault = connector.bindingFault ? connector.bindingFault(secret, optionsIn(settings)) : CANNOT_BIND;
     if (!fault) continue;
     throw new BulkheadError(
       'invalid_request',

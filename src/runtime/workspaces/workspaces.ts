@@ -20,7 +20,7 @@ import type { BackgroundCommands } from './background.ts';
 import { workspaceNotFound } from './errors.ts';
 import type { Lifecycle } from './lifecycle.ts';
 import type { Origin, Origins } from './origins.ts';
-import { checkBoundSecrets, checkOptions, lossOf, optionsIn, specOf, type Providers } from './providers.ts';
+import { checkBoundSecrets, checkOptions, lossOf, optionsIn, readyFor, specOf, type Providers } from './providers.ts';
 import type { Snapshots } from './snapshots.ts';
 import type { Visits } from './visits.ts';
 
@@ -57,7 +57,8 @@ export class Workspaces {
         details: `An admin can grant network with PATCH /v1/tenants/${tenant}.`,
       });
     }
-    checkBoundSecrets(connector, settings, (await resolveVariables(policy, tenant, env)).bound);
+    const variables = await resolveVariables(policy, tenant, env);
+    checkBoundSecrets(connector, readyFor(settings, variables), variables.bound);
     if (git?.secret) await secretFor(policy, tenant, git.secret, git.url);
   }
 
@@ -65,7 +66,8 @@ export class Workspaces {
   async plan(tenant: string, settings: Settings, origin: Origin, signal: AbortSignal): Promise<WorkspaceRow> {
     const { provider, env, idleMs, owner, labels = {}, ttlMs } = settings;
     const { transactional } = await this.#options.providers.get(provider);
-    const spec: WorkspaceSpec = { ...optionsIn(settings), env, idleMs, ...origin.spec };
+    const options = readyFor(optionsIn(settings), await resolveVariables(this.#options.policy, tenant, env));
+    const spec: WorkspaceSpec = { ...options, env, idleMs, ...origin.spec };
     const now = Date.now();
     const row: WorkspaceRow = {
       tenant,

@@ -5,6 +5,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { Cloud, UNKNOWN_IMAGE, type EmulatedSandbox, type Emulator } from '../shared/cloud.ts';
 import { sendJson, serveHttp, type Exchange, type Route } from '../shared/http.ts';
 import { accountOf, fail } from './replies.ts';
+import { vaults } from './secrets.ts';
 import { toolboxRoutes } from './toolbox.ts';
 
 export interface Details {
@@ -26,6 +27,8 @@ export interface DaytonaEmulator extends Emulator {
   detailsOf(sandbox: EmulatedSandbox): Details;
   /** The time that a command gets unless it asks for more. A test may change it. */
   daemon: { defaultSeconds: number };
+  /** What all organisations have in their vaults. */
+  secrets: Map<string, { name: string }>;
 }
 
 /** A snapshot that exists, but whose sandboxes fail to start. */
@@ -94,6 +97,8 @@ export async function startDaytonaEmulator(): Promise<DaytonaEmulator> {
     destroying.delete(sandbox);
   }
 
+  const vault = vaults(cloud, authorized);
+
   const create = authorized(async ({ request, response }, account) => {
     const body = (await json(request)) as CreateBody;
     const { name = randomUUID(), snapshot, buildInfo, cpu, memory } = body;
@@ -111,6 +116,7 @@ export async function startDaytonaEmulator(): Promise<DaytonaEmulator> {
     };
     const onTimeout = body.autoDeleteInterval === 0 ? 'destroy' : 'suspend';
     const sandbox = cloud.create({ account, id: randomUUID(), name, tags: body.labels ?? {}, options, onTimeout });
+    if (body.secrets && !vault.mount(sandbox, body.secrets)) return fail(response, 400, 'Secret not found');
     const pending = buildInfo ? { state: 'pending_build', desiredState: 'started' } : {};
     const failure = image === UNKNOWN_IMAGE && { state: 'build_failed', errorReason: `Could not pull ${image}` };
     details.set(sandbox, { built: Boolean(buildInfo), ...failure });
@@ -148,6 +154,7 @@ export async function startDaytonaEmulator(): Promise<DaytonaEmulator> {
     [`POST ${SANDBOX}/stop`, 'suspend', order('stopped', ['started', 'paused'], (sandbox) => cloud.suspend(sandbox))],
     [`POST ${SANDBOX}/last-activity`, 'keep-alive', found((response) => sendJson(response, 201))],
     [`DELETE ${SANDBOX}`, 'destroy', order('destroyed', 'any', destroy)],
+    ...vault.routes,
     ...toolboxRoutes(cloud, daemon),
   ];
   const http = await serveHttp(cloud, routes, fail);
@@ -157,6 +164,7 @@ export async function startDaytonaEmulator(): Promise<DaytonaEmulator> {
     close: () => http.close(),
     detailsOf,
     daemon,
+    secrets: vault.secrets,
     settings: { DAYTONA_API_URL: `${http.url}/api` },
     credentials: (account) => ({ DAYTONA_API_KEY: `dtn_${cloud.keyOf(account)}` }),
   };
@@ -166,6 +174,7 @@ interface CreateBody {
   name?: string;
   labels?: Record<string, string>;
   snapshot?: string;
+  secrets?: Record<string, string>[];
   buildInfo?: { dockerfileContent: string };
   cpu?: number;
   memory?: number;

@@ -3,7 +3,7 @@ import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { setTimeout } from 'node:timers/promises';
-import { UNKNOWN_IMAGE, type Cloud, type EmulatedSandbox } from '../shared/cloud.ts';
+import { settingHeaders, UNKNOWN_IMAGE, type Cloud, type EmulatedSandbox } from '../shared/cloud.ts';
 import { sendJson, type Exchange, type Route } from '../shared/http.ts';
 
 export interface Plan {
@@ -145,7 +145,18 @@ export function controlRoutes(cloud: Cloud, plan: Plan): Route[] {
     return [204];
   }
 
+  /** What the request leaves out is cleared. */
+  function updateNetwork(sandbox: E2bSandbox, body): Answer {
+    if (!sandbox.awake) return refusal(409, 'sandbox is not running');
+    sandbox.options.network = networkOf({ ...body, network: body });
+    sandbox.proxy = settingHeaders(
+      Object.entries<any>(body.rules ?? {}).map(([domain, [rule]]) => [domain, rule.transform.headers]),
+    );
+    return [204];
+  }
+
   return [
+    ['PUT /sandboxes/([^/]+)/network', 'other', about(updateNetwork)],
     ['POST /v2/sandboxes', 'create', signedIn(createOnce)],
     ['GET /v2/sandboxes', 'list', signedIn(list)],
     ['GET /sandboxes/([^/]+)', 'get', about((sandbox) => [200, describe(sandbox)])],

@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { UNKNOWN_IMAGE } from '../shared/cloud.ts';
+import { settingHeaders, UNKNOWN_IMAGE } from '../shared/cloud.ts';
 import { refuse, type Call, type Methods } from './grpc.ts';
 import { newId, type Run, type State } from './state.ts';
 
@@ -70,6 +70,7 @@ export function controlMethods(state: State, routerUrl: () => string): Methods {
       onTimeout: exitSnapshots ? 'suspend' : 'destroy',
       from,
     });
+    if (definition.outboundPolicy) box.proxy = settingHeaders([]);
     const createdAt = (lastCreatedAt = Math.max(Date.now(), lastCreatedAt + 1)) / 1000;
     const run: Run = {
       id: newId('sb'),

@@ -1,5 +1,6 @@
 import { EventEmitter, once } from 'node:events';
 import type { Readable } from 'node:stream';
+import { settingHeaders } from '../shared/cloud.ts';
 import type { Started } from '../shared/machine.ts';
 import { refuse, type Call, type Methods } from './grpc.ts';
 import type { Run, State } from './state.ts';
@@ -112,7 +113,21 @@ export function routerMethods(state: State): Methods {
     });
   }
 
+  function setPolicy(request, call: Call) {
+    const { box } = runOf(request, call);
+    if (!box.proxy) refuse('FAILED_PRECONDITION', 'The sandbox was created without an outbound policy');
+    const literal = (headers: object) =>
+      Object.fromEntries(
+        Object.entries(headers).map(([name, value]) => [
+          name,
+          value.replace(/\$(\$|\w+)/g, (_, rest) => (rest === '$' ? rest : '')),
+        ]),
+      );
+    box.proxy = settingHeaders(request.policy.replacements.map(({ domain, headers }) => [domain, literal(headers)]));
+  }
+
   return {
+    TaskSetOutboundPolicy: ['other', setPolicy],
     SandboxWaitUntilReady: ['other', ready],
     TaskExecStart: ['exec', start],
     TaskExecStdioRead: ['other', read],

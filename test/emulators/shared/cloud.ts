@@ -47,6 +47,19 @@ export interface EmulatedSandbox extends NewSandbox {
   machine: Machine;
   /** Cuts each open stream. A handler adds to it, and it is called and emptied when the sandbox stops. */
   connections: Set<() => void>;
+  /** What the vendor's proxy would make of the headers of an HTTPS request. No request is sent. */
+  proxy?: (domain: string, headers: Record<string, string>) => Record<string, string>;
+}
+
+export const fitsDomain = (pattern: string, domain: string) =>
+  pattern.startsWith('*') ? domain.endsWith(pattern.slice(1)) : domain === pattern;
+
+/** A proxy that sets the headers of the one most specific rule. */
+export function settingHeaders(rules: [pattern: string, headers: object][]): EmulatedSandbox['proxy'] {
+  const ranked = rules.toSorted(
+    ([a], [b]) => Number(a.startsWith('*')) - Number(b.startsWith('*')) || b.length - a.length,
+  );
+  return (domain, headers) => ({ ...headers, ...ranked.find(([pattern]) => fitsDomain(pattern, domain))?.[1] });
 }
 
 /** What `startVENDOREmulator()` resolves with. */

@@ -3,6 +3,7 @@ import type { ServerResponse } from 'node:http';
 import { json } from 'node:stream/consumers';
 import { Cloud, UNKNOWN_IMAGE, type EmulatedSandbox, type Emulator } from '../shared/cloud.ts';
 import { sendJson, serveHttp, type Exchange, type Route } from '../shared/http.ts';
+import { networkOf, type Policy } from './policy.ts';
 import { sessionRoutes } from './sessions.ts';
 import { fail, newSession, Registry, sandboxJson, sessionJson, snapshotOf, type Named } from './state.ts';
 
@@ -122,10 +123,5 @@ interface CreateBody extends Pick<Named['retention'], 'snapshotExpiration' | 'ke
   resources?: { vcpus: number };
   timeout?: number;
   persistent?: boolean;
-  networkPolicy?: { mode?: string; allow?: string[]; subnets?: { allow?: string[] } };
-}
-
-function networkOf(policy: CreateBody['networkPolicy']) {
-  if (!policy || policy.mode === 'allow-all') return 'all';
-  return policy.mode === 'deny-all' ? 'none' : { allow: [...(policy.allow ?? []), ...(policy.subnets?.allow ?? [])] };
+  networkPolicy?: Policy;
 }

@@ -8,6 +8,7 @@ import { TarReader } from '../../../src/store/trees/archive/tar-reader.ts';
 import type { Cloud, EmulatedSandbox } from '../shared/cloud.ts';
 import { sendJson, type Exchange, type Route } from '../shared/http.ts';
 import { HOME } from '../shared/machine.ts';
+import { networkOf, proxyOf, type Policy } from './policy.ts';
 import { fail, sandboxJson, sessionJson, type Named, type Registry, type Session } from './state.ts';
 
 interface Command {
@@ -123,7 +124,16 @@ export function sessionRoutes(cloud: Cloud, registry: Registry): Route[] {
     sendJson(response, 200, { session: sessionJson(named) });
   });
 
+  const setPolicy = running(async ({ request, response }, named) => {
+    const policy = (await json(request)) as Policy;
+    named.sandbox.options.network = networkOf(policy);
+    named.sandbox.proxy = proxyOf(policy);
+    named.sandbox.connections.add(() => delete named.sandbox.proxy);
+    sendJson(response, 200, { session: sessionJson(named) });
+  });
+
   return [
+    [`POST ${SESSION}/network-policy`, 'other', setPolicy],
     [`POST ${SESSION}/cmd`, 'exec', start],
     [`GET ${SESSION}/cmd/([^/]+)`, 'other', get],
     [
