@@ -1,12 +1,14 @@
 import { setImmediate } from 'node:timers/promises';
 import { decodeJwt, type JWTPayload } from 'jose';
 import { LRUCache } from 'lru-cache';
+import { BulkheadError } from '../protocol/errors.ts';
 import { API_KEY_PREFIX } from '../protocol/identity.ts';
 import type { Tenant } from '../protocol/tenants.ts';
 import { signingKeyTopic } from '../store/installation.ts';
 import { issuerTopic } from '../store/issuers.ts';
 import { topicOf } from '../store/notices.ts';
 import type { RevocationRow } from '../store/revocations.ts';
+import { toPublicError } from '../store/storage-error.ts';
 import type { Store } from '../store/store.ts';
 import { checkActive } from '../tenants/tenants.ts';
 import { tokenInvalid, unauthorized, type Caller } from './caller.ts';
@@ -26,7 +28,7 @@ export interface AccessOptions {
 /** A request, stream or socket that is under way. */
 export interface Holder {
   caller: Caller | undefined;
-  abort(reason: unknown): void;
+  abort(reason: BulkheadError): void;
 }
 
 /**
@@ -123,8 +125,10 @@ export class Access {
     for (const [token, { caller }] of Array.from(this.#accepted)) if (isConcerned(caller)) this.#accepted.delete(token);
     const concerned = Array.from(this.#holders()).filter(({ caller }) => caller && isConcerned(caller));
     // One at a time, so that a tenant with many streams leaves the database to others too.
-    for (const [caller, holders] of Map.groupBy(concerned, (holder) => holder.caller!))
-      await this.#askDatabase(caller).catch((refusal: unknown) => holders.forEach((holder) => holder.abort(refusal)));
+    for (const [caller, holders] of Map.groupBy(concerned, (holder) => holder.caller!)) {
+      const refusal = await this.#askDatabase(caller).catch(interruptedBy);
+      if (refusal) for (const holder of holders) holder.abort(refusal);
+    }
   }
 
   #topicsOf(caller: Caller): string[] {
@@ -137,6 +141,12 @@ export class Access {
     }
     return this.#topics.get(caller)!;
   }
+}
+
+/** The request may have had an effect, so a client must not simply send it again with a new token. */
+function interruptedBy(thrown: unknown): BulkheadError {
+  const { type, message, details, cause } = toPublicError(thrown);
+  return new BulkheadError(type, message, { details, cause, meta: { interrupted: true } });
 }
 
 function unverifiedClaimsOf(token: string): JWTPayload {

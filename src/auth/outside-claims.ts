@@ -30,6 +30,10 @@ export function checkRequired(claims: JWTPayload, { require = {} }: Trust): void
   }
 }
 
+/** Without a `jti`, a hash of all but the signature, which has more than one valid spelling. */
+export const tokenIdOf = (token: string, { jti }: JWTPayload): string =>
+  asLabel(jti) ?? hash('sha256', token.slice(0, token.lastIndexOf('.')));
+
 /** All that a verified token says, except for its tenant. */
 export function readClaims(token: string, claims: JWTPayload, trust: Trust): Omit<Caller, 'tenant'> {
   const { scopes, scopeClaim, ownerClaim } = trust;
@@ -38,8 +42,7 @@ export function readClaims(token: string, claims: JWTPayload, trust: Trust): Omi
   const listed = scopeClaim === undefined ? scopes : claimOf(claims, scopeClaim);
   const named: unknown[] = typeof listed === 'string' ? listed.split(' ') : [listed].flat();
   return {
-    // Without the signature, which has more than one valid spelling.
-    tokenId: asLabel(claims.jti) ?? hash('sha256', token.slice(0, token.lastIndexOf('.')), 'base64url'),
+    tokenId: tokenIdOf(token, claims),
     subject: asLabel(claims.sub),
     scopes: scopes.filter((scope) => named.includes(scope)),
     narrowing: ownerClaim === undefined ? undefined : { owner: requiredLabel(claims, ownerClaim) },

@@ -6,7 +6,7 @@ export function connect({ url, token }: ServerOptions): Client {
     throw new BulkheadError('invalid_request', `The server's address must be a URL such as http://127.0.0.1:7700.`);
   }
   if (!token || !/^[\w.-]+$/.test(token.trim())) {
-    throw new BulkheadError('unauthorized', 'Set BULKHEAD_TOKEN to a token.', {
+    throw new BulkheadError('unauthorized', 'Set BULKHEAD_TOKEN to a token or an API key.', {
       details: 'On the server, `bulkhead token --tenant default` prints one.',
     });
   }

@@ -4,6 +4,7 @@ import { withBudget } from './budget.ts';
 import { addDatabaseCommands } from './database-commands.ts';
 import { collect, withServer } from './options.ts';
 import { addGitHubCommands } from './github/commands.ts';
+import { addIdentityCommands } from './identity/commands.ts';
 import { addReviewCommands } from './review-commands.ts';
 import { describeFailure } from './terminal.ts';
 import { addUsageCommand } from './usage-command.ts';
@@ -102,6 +103,7 @@ withServer(program.command('deny'))
 addReviewCommands(program);
 addGitHubCommands(program);
 addWorkspaceCommands(program);
+addIdentityCommands(program);
 addUsageCommand(program);
 addDatabaseCommands(program, dataDir);
 

@@ -13,7 +13,7 @@ export const withServer = (command: Command): Command =>
     .addOption(
       new Option('--url <address>', "the server's address").env('BULKHEAD_URL').default('http://127.0.0.1:7700'),
     )
-    .addOption(new Option('--token <jwt>', 'a token').env('BULKHEAD_TOKEN'));
+    .addOption(new Option('--token <token>', 'a token or an API key').env('BULKHEAD_TOKEN'));
 
 /** Adds a command that calls a server and takes `--json`. Its action goes through `perform`. */
 export const addServerCommand = (parent: Command, usage: string, description: string): Command =>

@@ -1,12 +1,15 @@
 import type { z } from 'zod';
-import { BulkheadError, type ErrorBody } from '../protocol/errors.ts';
+import { BulkheadError, isErrorOf, type ErrorBody } from '../protocol/errors.ts';
+import { API_KEY_PREFIX, MAX_EXCHANGED_MS } from '../protocol/identity.ts';
 import { routes, type Operation, type Routes } from '../protocol/routes/index.ts';
 import type { Route } from '../protocol/routes/route.ts';
+import { KeySession } from './key-session.ts';
 
 export interface ClientOptions {
   /** The server's address, without `/v1`. */
   url: string;
-  token: string;
+  /** A token; an API key, which is exchanged for tokens as needed; or a function that gives a token for each request. */
+  token: string | (() => string | Promise<string>);
 }
 
 type QueryValue = string | number | boolean | readonly string[] | undefined;
@@ -45,9 +48,17 @@ export const toError = ({ type, message, details, meta }: ErrorBody): BulkheadEr
  */
 export class Client {
   readonly #options: ClientOptions;
+  readonly #session: KeySession | undefined;
 
   constructor(options: ClientOptions) {
     this.#options = options;
+    if (typeof options.token === 'string' && options.token.startsWith(API_KEY_PREFIX))
+      this.#session = new KeySession(() => this.call('exchangeKey', { body: { ttlMs: MAX_EXCHANGED_MS } }));
+  }
+
+  /** The token that a request would carry now, for another library to send. */
+  async getToken(): Promise<string> {
+    return this.#session ? this.#session.token() : this.#given();
   }
 
   /** For a reply that is JSON or empty. */
@@ -58,13 +69,33 @@ export class Client {
 
   /** For a reply that is bytes or a stream. */
   async open<Name extends Operation>(name: Name, input: Input<Routes[Name]>): Promise<Response> {
-    const route: Route = routes[name];
-    const { body, signal } = input as AnyInput;
-    const url = this.#urlOf(route, input as AnyInput);
+    const send = (token: string) => this.#send(routes[name], input as AnyInput, token);
+    if (!this.#session || name === 'exchangeKey') return send(await this.#given());
+    const token = await this.#session.token();
+    try {
+      return await send(token);
+    } catch (error) {
+      if (!isErrorOf(error, 'unauthorized')) throw error;
+      // The token can end before its time, while the key is still good.
+      this.#session.forget(token);
+      const isSpent = Symbol.asyncIterator in Object((input as AnyInput).body);
+      if (isSpent || error.meta?.interrupted) throw error;
+      return send(await this.#session.token());
+    }
+  }
+
+  #given(): string | Promise<string> {
+    const { token } = this.#options;
+    return typeof token === 'function' ? token() : token;
+  }
+
+  async #send(route: Route, input: AnyInput, token: string): Promise<Response> {
+    const { body, signal } = input;
+    const url = this.#urlOf(route, input);
     const type = route.bodyType ?? (route.body && 'application/json');
     const response = await fetch(url, {
       method: route.method,
-      headers: { authorization: `Bearer ${this.#options.token}`, ...(type && { 'content-type': type }) },
+      headers: { authorization: `Bearer ${token}`, ...(type && { 'content-type': type }) },
       body: route.body ? JSON.stringify(body) : (body as RequestInit['body']),
       duplex: 'half',
       // Also keeps fetch from holding a copy of an upload, in case it has to be sent again.

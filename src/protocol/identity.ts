@@ -75,9 +75,16 @@ export const NewToken = z
   .refine(({ agent, conversation }) => agent ?? conversation === undefined, 'a conversation needs its agent');
 export type NewToken = z.infer<typeof NewToken>;
 
+/** One that is given in place of its id would revoke nothing, and end up in the audit log. */
+const isNoCredential = (text: string): boolean => !/^eyJ[\w-]*\./.test(text) && !text.startsWith(API_KEY_PREFIX);
+
+export const KeyId = Id.refine(isNoCredential, 'must be the id of a key, not the key');
+
 export const Revocation = z
   .strictObject({
-    tokenId: Label.optional().describe("One token's `jti`"),
+    tokenId: Label.refine(isNoCredential, 'must be the id of a token, not a token or a key')
+      .optional()
+      .describe("One token's `jti`"),
     owner: Owner.optional().describe('The tokens that are narrowed to this owner'),
     all: z.literal(true).optional(),
     before: z.int().min(0).optional().describe('With `owner` or `all`: those issued up to this time. Default: now'),
@@ -86,8 +93,7 @@ export const Revocation = z
     ({ tokenId, owner, all }) => [tokenId, owner, all].filter(Boolean).length === 1,
     'give one of tokenId, owner and all',
   )
-  .refine(({ tokenId, before }) => tokenId === undefined || before === undefined, 'before is for owner or all')
-  .refine(({ tokenId = '' }) => !/^eyJ.*\..*\./.test(tokenId), 'tokenId is the `jti` of a token, not the token');
+  .refine(({ tokenId, before }) => tokenId === undefined || before === undefined, 'before is for owner or all');
 export type Revocation = z.infer<typeof Revocation>;
 
 export const NewKey = z.strictObject({

@@ -5,6 +5,7 @@ import {
   CreatedKey,
   IssuedToken,
   KeyExchange,
+  KeyId,
   MasterKeyRotation,
   NewKey,
   NewToken,
@@ -97,7 +98,7 @@ export const identityRoutes = {
   deleteKey: defineRoute({
     method: 'DELETE',
     path: '/v1/keys/{key}',
-    params: z.object({ key: Id }),
+    params: z.object({ key: KeyId }),
     summary: 'Revoke an API key, with the tokens made from it',
     access: 'keys:write',
     audit: { action: 'key.revoke' },

@@ -1,0 +1,82 @@
+import { Option, type Command } from 'commander';
+import { addServerCommand } from '../options.ts';
+import { perform } from '../perform.ts';
+
+const keys = () => import('./keys.ts');
+const rotation = () => import('./rotation.ts');
+const tokens = () => import('./tokens.ts');
+const issuers = () => import('./issuers.ts');
+
+const scope = (fallback: string) => new Option('--scope <scopes...>', `default: ${fallback}`);
+const ttl = (fallback: string) => new Option('--ttl <duration>', `such as 15m, 12h or 7d (default: ${fallback})`);
+
+function addKeyCommands(key: Command): void {
+  addServerCommand(key, 'create <name>', 'Make an API key, and print it this once')
+    .addOption(scope("the token's own, except keys:write"))
+    .addOption(ttl('90d'))
+    .action((name, options) => perform(options, async (client) => (await keys()).create(client, name, options)));
+  addServerCommand(key, 'list', "List the tenant's API keys").action((options) =>
+    perform(options, async (client) => (await keys()).list(client, options)),
+  );
+  addServerCommand(
+    key,
+    'revoke <key>',
+    'Revoke an API key, given whole or by its id, with the tokens made from it',
+  ).action((id, options) => perform(options, async (client) => (await keys()).revoke(client, id, options)));
+  addServerCommand(key, 'exchange', 'Print a token for the API key in BULKHEAD_TOKEN')
+    .addOption(scope("the key's"))
+    .addOption(ttl('1h'))
+    .action((options) => perform(options, async (client) => (await keys()).exchange(client, options)));
+
+  const signing = key.command('signing').description('The keys that sign tokens (admin)');
+  addServerCommand(signing, 'list', 'List the signing keys').action((options) =>
+    perform(options, async (client) => (await rotation()).listSigningKeys(client, options)),
+  );
+  addServerCommand(signing, 'rotate', 'Sign with a new key. Older tokens stay valid').action((options) =>
+    perform(options, async (client) => (await rotation()).rotateSigningKey(client, options)),
+  );
+  addServerCommand(signing, 'retire <id>', 'Delete an older key, which ends its tokens').action((id, options) =>
+    perform(options, async (client) => (await rotation()).retireSigningKey(client, id, options)),
+  );
+
+  const master = key.command('master').description('The key that encrypts secrets (admin)');
+  addServerCommand(master, 'rotate', 'Encrypt everything again under the next master key').action((options) =>
+    perform(options, async (client) => (await rotation()).rotateMasterKey(client, options)),
+  );
+}
+
+function addIssuerCommands(issuer: Command): void {
+  addServerCommand(issuer, 'put <name> <file>', 'Trust the issuer that a JSON file describes; - reads stdin').action(
+    (name, file, options) => perform(options, async (client) => (await issuers()).put(client, name, file, options)),
+  );
+  addServerCommand(issuer, 'list', 'List the issuers').action((options) =>
+    perform(options, async (client) => (await issuers()).list(client, options)),
+  );
+  addServerCommand(issuer, 'rm <name>', 'Stop trusting an issuer, which ends its tokens').action((name, options) =>
+    perform(options, async (client) => (await issuers()).remove(client, name, options)),
+  );
+}
+
+export function addIdentityCommands(program: Command): void {
+  addKeyCommands(program.command('key').description('Manage API keys, and rotate the signing and master keys'));
+  addIssuerCommands(program.command('issuer').description('Trust outside issuers of tokens (admin)'));
+
+  addServerCommand(program, 'whoami', 'Show what the token is and may do').action((options) =>
+    perform(options, async (client) => (await tokens()).whoami(client, options)),
+  );
+  addServerCommand(program, 'delegate', 'Print a narrowed token for an end user')
+    .option('--owner <id>', 'only what has this owner')
+    .option('--agent <name>', "only this agent's conversations")
+    .option('--conversation <id>', 'with --agent: only this conversation')
+    .option('--workspace <id>', 'only this workspace')
+    .addOption(scope('conversations, and a workspace if one is named'))
+    .addOption(ttl('1h'))
+    .action((options) => perform(options, async (client) => (await tokens()).delegate(client, options)));
+  addServerCommand(program, 'revoke [token]', "Revoke a token, given whole or by its id, or an owner's, or all")
+    .option('--owner <id>', 'the tokens that are narrowed to this owner')
+    .option('--all', 'every token, this one too; API keys stay')
+    .option('--before <time>', 'only those issued up to this time, such as 2027-01-04T12:00Z')
+    .option('--tenant <id>', "with an admin token: this tenant's tokens")
+    .addOption(new Option('--admin', 'with an admin token: admin tokens').conflicts('tenant'))
+    .action((token, options) => perform(options, async (client) => (await tokens()).revoke(client, token, options)));
+}
