@@ -1,6 +1,6 @@
 import { BulkheadError } from '../protocol/errors.ts';
 import { FileSummary, isAtLeast, Severity, type Finding, type ReviewReport } from '../protocol/reviews.ts';
-import { addUsage, NO_USAGE } from '../protocol/usage.ts';
+import { addUsage, NO_USAGE, type Usage } from '../protocol/usage.ts';
 import { anchor, linesReader, type ReadLines } from './anchor.ts';
 import { abortReview, converse, dropSnapshot, keepSnapshot, type Job, type Outcome } from './conversations.ts';
 import { findFixed } from './earlier.ts';
@@ -14,6 +14,8 @@ const SECOND_PASS_PART = 0.25;
 
 const bySeverity = (a: Finding, b: Finding): number =>
   Severity.options.indexOf(b.severity) - Severity.options.indexOf(a.severity);
+
+const usageOf = (outcomes: { usage: Usage }[]): Usage => outcomes.map(({ usage }) => usage).reduce(addUsage, NO_USAGE);
 
 function jobFor({ request, rules, model }: Prepared, share: Share, body: string): Job {
   return { body, assignment: { model, provider: request.sandbox ?? 'virtual', rules: rulesFor(rules, share) } };
@@ -67,7 +69,10 @@ async function review(engine: Engine, prepared: Prepared): Promise<Review> {
   const isChecked = request.secondPass ?? rules.secondPass;
   const reviews = await converse(engine, request, 'review', jobs, isChecked ? 1 - SECOND_PASS_PART : 1);
   const error = reviews.find((outcome) => outcome.error)?.error;
-  if (error && reviews.every((outcome) => outcome.error)) throw new BulkheadError(error.type, error.message, error);
+  if (error && reviews.every((outcome) => outcome.error)) {
+    const meta = { ...error.meta, usage: usageOf(reviews) };
+    throw new BulkheadError(error.type, error.message, { details: error.details, meta });
+  }
   for (const path of shares.flatMap(({ paths }, at) => (reviews[at]!.error ? paths : []))) skipped.set(path, 'failed');
 
   const read = linesReader(engine.runtime.trees.of(request.tenant), tree!);
@@ -91,7 +96,7 @@ async function review(engine: Engine, prepared: Prepared): Promise<Review> {
     dismissed: Array.from(dismissed, ([finding, reason]) => ({ ...finding, reason })),
     fixed: await findFixed(request.earlier?.findings ?? [], evidence),
     skipped: change.files.flatMap(({ path }) => (skipped.has(path) ? { path, reason: skipped.get(path)! } : [])),
-    usage: [...reviews, ...checks].map(({ usage }) => usage).reduce(addUsage, NO_USAGE),
+    usage: usageOf([...reviews, ...checks]),
     ...(error && { error }),
   };
   return { report, change, conversations: reviews.map(({ key }, at) => ({ key, paths: shares[at]!.paths })) };

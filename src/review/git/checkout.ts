@@ -85,11 +85,12 @@ export async function withCheckout<Result>(
   const locate = ['--path-format=absolute', '--git-path', 'objects', '--git-path', 'shallow', '--show-object-format'];
   const [places, listed] = await Promise.all([
     ask(source, ['rev-parse', ...locate], signal),
-    ask(source, ['config', '--local', '--includes', '--null', '--list'], signal),
+    ask(source, ['config', '--show-scope', '--null', '--list'], signal),
   ]);
   const [objects = '', shallow = '', format] = linesOf(places);
   if (format !== 'sha1') throw refused('it uses SHA-256 object ids');
-  const settings = new Map(listed.split('\0').map((entry) => entry.split(/\n(.*)/s, 2) as [string, string]));
+  const own = listed.matchAll(/(?<=^|\0)(?:local|worktree)\0([^\n\0]*)\n([^\0]*)/g);
+  const settings = new Map(own.map(([, key, value]) => [key!, value!]));
   const remotes = [...settings.keys()].flatMap((key) => /^remote\.(.+)\.url$/.exec(key)?.[1] ?? []);
   const name = remotes.includes('origin') ? 'origin' : remotes[0];
   const isPartial = settings.has(`remote.${name}.promisor`) || settings.has('extensions.partialclone');
