@@ -3,7 +3,7 @@ import { withBudget } from './budget.ts';
 
 export function addReviewCommands(program: Command): void {
   const severities = ['low', 'medium', 'high'];
-  withBudget(program.command('review'))
+  const review = withBudget(program.command('review'))
     .description("Review the checkout's committed change, with no server")
     .option('--base <ref>', "default: the pull request's base in CI, or else the default branch")
     .option('--head <ref>', "default: the pull request's head in CI, or else HEAD")
@@ -20,4 +20,10 @@ export function addReviewCommands(program: Command): void {
       new Option('--pull <number>', 'which pull request (default: that of the CI job)').implies({ post: true }),
     )
     .action(async (options) => (await import('./review.ts')).review(options));
+
+  review
+    .command('eval')
+    .description("Measure a model's reviews on changes with known defects. Takes the model options of review")
+    .argument('[folder]', 'a YAML file for each case (default: the built-in, model-made cases)')
+    .action(async (folder) => (await import('./review-eval.ts')).evaluate(folder, review.opts()));
 }
