@@ -5,13 +5,14 @@ import { parseArgs } from 'node:util';
 import { probeJail } from '../src/sandbox-local/jail/connector.ts';
 import { fork } from './fork.js';
 import { repo } from './repo.js';
+import { review } from './review.js';
 import { roundTrips } from './round-trips.ts';
 import { start } from './start.js';
 import { printTable } from './support/figures.js';
 import { transfer } from './transfer.js';
 import { usage } from './usage.ts';
 
-const BENCHMARKS = { start, fork, repo, transfer, usage, 'round-trips': roundTrips };
+const BENCHMARKS = { start, fork, repo, review, transfer, usage, 'round-trips': roundTrips };
 
 function refuse(problem) {
   console.error(`${problem}\nUsage: npm run bench -- [${Object.keys(BENCHMARKS).join('] [')}] [--repo PATH]`);

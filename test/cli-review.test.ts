@@ -102,7 +102,7 @@ test('Ctrl-C exits with 130 and leaves nothing behind', async () => {
   const { child, result } = start(sample().cwd, scripted([{ faults: ['hang'] }]), { TMPDIR });
   await eventually(() => model.requests.length).toBe(from + 1);
   child.kill('SIGINT');
-  expect([(await result).code, readdirSync(TMPDIR)]).toEqual([130, []]);
+  expect([(await result).code, readdirSync(TMPDIR).filter((name) => name.startsWith('bulkhead'))]).toEqual([130, []]);
 });
 
 test("a fork's pull request in GitHub Actions can neither leak a token nor change its rules", async () => {

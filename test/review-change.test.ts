@@ -184,7 +184,7 @@ test('renames, odd names, binaries, links, modes and submodules', async () => {
 test('the hunks turn each old file into the new one', async () => {
   const line = fc.constantFrom('a\n', 'b\r\n', '\n', '-- x\n', '++ é\n', '@@ -1 +1 @@\n', '\\ x\n', 'é'.repeat(9000));
   const text = fc.array(line, { maxLength: 40, size: 'max' }).map((lines) => lines.join(''));
-  const pairs = fc.sample(fc.tuple(text, text), { seed: 6, numRuns: 150 });
+  const pairs = await fc.sample(fc.tuple(text, text), { seed: 6, numRuns: 150 });
   const repository = new TestRepository(newFolder());
   for (const side of [0, 1]) repository.commit(Object.fromEntries(pairs.map((pair, at) => [`f${at}`, pair[side]!])));
 
