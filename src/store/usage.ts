@@ -1,5 +1,5 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import { sql, type RawBuilder } from 'kysely';
+import { sql } from 'kysely';
 import { DAY_MS } from '../platform/periods.ts';
 import { DIMENSIONS, LABEL_PREFIX, type Dimension, type UsageQuery } from '../protocol/usage-reports.ts';
 import { fromNanoUsd } from '../protocol/usage.ts';
@@ -18,8 +18,6 @@ export interface UsageSum {
   values: (string | null)[];
   amounts: Measures;
 }
-
-const all = (conditions: RawBuilder<unknown>[]) => sql.join(conditions, sql` and `);
 
 export function usageQueries({ db, jsonField }: Database, tenant: string) {
   const valueOf = (name: string) =>
@@ -54,10 +52,8 @@ export function usageQueries({ db, jsonField }: Database, tenant: string) {
     async *sums(filter: UsageFilter): AsyncGenerator<UsageSum[]> {
       const { from, to, bucket, by, owner, label } = filter;
       const detailed = owner ?? label[0] ?? by.find((name) => name === 'owner' || name.startsWith(LABEL_PREFIX));
-      const indexed = all([
-        sql`tenant = ${tenant} and grain = ${detailed ? 'detail' : 'summary'}`,
-        ...(owner === undefined ? [] : [sql`owner = ${owner}`]),
-      ]);
+      const ofGrain = sql`tenant = ${tenant} and grain = ${detailed ? 'detail' : 'summary'}`;
+      const indexed = owner === undefined ? ofGrain : sql`${ofGrain} and owner = ${owner}`;
       const chosen = [
         ...DIMENSIONS.flatMap((name) => (filter[name] === undefined ? [] : sql`${sql.ref(name)} = ${filter[name]}`)),
         ...label.map(hasLabel),
@@ -72,9 +68,15 @@ export function usageQueries({ db, jsonField }: Database, tenant: string) {
         const following = sql<typeof first>`
           select start, key from usage where ${rest} and start < ${to} order by start, key limit 1 offset ${ROWS_PER_SLICE}`;
         const next = (await following.execute(db)).rows[0] ?? { start: to, key: '' };
+        const range = sql`${rest} and (start, key) < (${next.start}, ${next.key})`;
+        // SQLite would pass over the index of owners, and read everyone's rows.
+        const slice =
+          owner === undefined
+            ? range
+            : sql`${ofGrain} and (start, key) in (select start, key from usage where ${range})`;
         const { rows } = await sql<Measures & Record<`group${number}`, unknown>>`
           select ${sql.join([...groups, ...sums])} from usage
-          where ${all([rest, sql`(start, key) < (${next.start}, ${next.key})`, ...chosen])}
+          where ${sql.join([slice, ...chosen], sql` and `)}
           group by ${sql.join(groups.map((_, at) => sql.lit(at + 1)))}`.execute(db);
         yield rows.map((row) => ({
           start: row.group0 as number,

@@ -103,12 +103,13 @@ export function budgetTests(server: TestServer) {
     const tooLong = { body: 'word '.repeat(12_000), budget: { submission: { costUsd: 1 } } };
     expect((await chat.run([], tooLong)).error).toMatchObject({ type: 'price_unknown', meta: { model: MODEL } });
 
+    // This summary takes two calls.
     await summarizedBy(BY_REPLY);
     const { error } = await chat.run([], { budget: { submission: { turns: 1 } } });
     expect(error).toMatchObject({ type: 'budget_exceeded', meta: { cap: 'turns', spent: 1 } });
     expect((await chat.run([{ text: 'whole' }])).text).toBe('whole');
-    expect(await totalOf(tenant, { model: BY_REPLY })).toMatchObject({ turns: 1, costUsd: 0.01 });
-    expect(await totalOf(tenant)).toMatchObject({ ...(await chat.info()).usage, turns: 3 });
+    expect(await totalOf(tenant, { model: BY_REPLY })).toMatchObject({ turns: 3, costUsd: 0.03 });
+    expect(await totalOf(tenant)).toMatchObject({ ...(await chat.info()).usage, turns: 5 });
   });
 
   test("a workflow is held to its hook's cap or a lower one of the run's, and can end with what it has", async () => {
@@ -118,7 +119,7 @@ export function budgetTests(server: TestServer) {
       [9, 3],
     ]) {
       const body = { budget: { submission: { turns } } };
-      const run = await tenant.call('startRun', { params: { workflow: 'thrifty' }, query: { wait: 'result' }, body });
+      const run = await tenant.call('startRun', { params: { name: 'thrifty' }, query: { wait: 'result' }, body });
       expect(run.result).toEqual({ answers, stoppedBy: 'budget_exceeded' });
     }
     expect((await totalOf(tenant, { agent: 'workflow:thrifty' })).turns).toBe(5);
