@@ -33,7 +33,8 @@ export async function* followSubmission(
         }
       }
     } catch (error) {
-      const refused = error instanceof BulkheadError && error.type !== 'runtime_unavailable';
+      const refused =
+        error instanceof BulkheadError && error.type !== 'runtime_unavailable' && !error.meta?.retryAfterMs;
       if (refused || Date.now() - heardAt > GIVE_UP_MS) throw error;
     }
     await new Promise((resolve) => setTimeout(resolve, RETRY_MS));

@@ -13,6 +13,7 @@ import { commandHandlers } from './handlers/commands.ts';
 import { conversationHandlers } from './handlers/conversations.ts';
 import { githubAppHandlers } from './handlers/github-app.ts';
 import { identityHandlers } from './handlers/identity.ts';
+import { limitHandlers } from './handlers/limits.ts';
 import { reviewHandlers } from './handlers/reviews.ts';
 import { requestHandlers, runHandlers } from './handlers/runs.ts';
 import { socketHandlers } from './handlers/sockets.ts';
@@ -65,6 +66,7 @@ export async function startServer(
     ...workspaceHandlers(services),
     ...snapshotHandlers(services),
     ...commandHandlers(services),
+    ...limitHandlers(services),
     ...reviewHandlers(services),
     ...githubAppHandlers(services),
     ...usageHandlers(services),
@@ -74,6 +76,7 @@ export async function startServer(
     handlers: withinReach(services, handlers),
     checkReady: () => (draining ? Promise.reject(stopping()) : store.installation.ping()),
     authenticate: authenticator(services, cors),
+    limiters: runtime.limiters,
     open,
     logger,
   });

@@ -1,3 +1,4 @@
+import { callingHost } from '../agent/session/caller.ts';
 import { detached, type Reachable } from '../control-plane/in-process.ts';
 import type { Chunk } from '../protocol/chunks.ts';
 import { validate } from '../protocol/common.ts';
@@ -38,7 +39,17 @@ async function offer(host: Reachable, tenant: string, request: Request, { onRequ
 }
 
 /** Waits for a submission to settle. Without an id, that is the conversation's first. */
-export async function readReply(
+export function readReply(
+  host: Reachable,
+  key: ConversationKey,
+  wanted: string | undefined,
+  options: ReadOptions,
+): Promise<AgentReply> {
+  const read = () => followReply(host, key, wanted, options);
+  return callingHost()?.stepAside(read) ?? read();
+}
+
+async function followReply(
   host: Reachable,
   key: ConversationKey,
   wanted: string | undefined,

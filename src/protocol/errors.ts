@@ -65,6 +65,7 @@ export const ERROR_STATUS = {
   github_app_missing: 422,
   upgrade_required: 426,
   github_rate_limited: 429,
+  limit_exceeded: 429,
   provider_rate_limited: 429,
   too_many_commands: 429,
   submission_aborted: 499,

@@ -1,20 +1,8 @@
 import { z } from 'zod';
 import { Name, textWithoutNul, Time, VariableName } from './common.ts';
+import { Limits } from './limits.ts';
 import { Network, SecretHeader, SecretHost } from './network.ts';
 import { Provider } from './sandboxes.ts';
-
-const count = z.int().min(0).nullish();
-
-export const Limits = z.strictObject({
-  concurrentRuns: count,
-  concurrentExecs: count,
-  queuedSubmissions: count,
-  openStreams: count,
-  workspaces: count,
-  storageBytes: count,
-  requestsPerMinute: count,
-  monthlyCostUsd: z.number().min(0).nullish(),
-});
 
 const days = z.int().min(1).max(36_500).nullish();
 

@@ -90,4 +90,4 @@ export class Runs {
   }
 }
 
-const stateOf = (row: ConversationRow): Run['state'] => (row.waiting_until === null ? 'running' : 'waiting');
+const stateOf = (row: ConversationRow): Run['state'] => (row.waiting_until ? 'waiting' : 'running');

@@ -7,6 +7,7 @@ import { Journals } from './conversations/journals.ts';
 import { MonthlyCaps } from './conversations/monthly-caps.ts';
 import type { Dispatch } from './conversations/run-host.ts';
 import { Runner } from './conversations/runner.ts';
+import { createLimiters } from './limits/index.ts';
 import { Outbox } from './outbox/outbox.ts';
 import { announce } from './presence.ts';
 import { Runs } from './runs.ts';
@@ -15,7 +16,7 @@ import { createWorkspaceServices, type WorkspaceServicesOptions } from './worksp
 /** How soon a reader sees what another server has written. */
 const FEED_POLL_MS = 200;
 
-export interface RuntimeOptions extends Omit<WorkspaceServicesOptions, 'runner' | 'tasks'> {
+export interface RuntimeOptions extends Omit<WorkspaceServicesOptions, 'runner' | 'tasks' | 'execSlots'> {
   agents: AgentSource;
 }
 
@@ -26,7 +27,8 @@ export async function openRuntime(options: RuntimeOptions) {
   const { store, agents, logger } = options;
   const presence = await announce(store, logger);
   const tasks = new Tasks(logger);
-  const services = createWorkspaceServices({ ...options, runner: presence.id, tasks });
+  const limiters = createLimiters(store, presence.id);
+  const services = createWorkspaceServices({ ...options, runner: presence.id, tasks, execSlots: limiters.execs });
   const feed = new Feed(store);
   const dispatch: Dispatch = (key, message, conditions) => conversations.dispatch(key, message, conditions);
   const runner = new Runner({
@@ -46,6 +48,7 @@ export async function openRuntime(options: RuntimeOptions) {
   const chores: Chore[] = [
     { name: 'look for work', everyMs: 1000, pass: () => runner.reconcile() },
     ...services.chores,
+    ...limiters.chores,
     ...outbox.chores,
   ];
   if (store.shared) chores.push({ name: 'follow other servers', everyMs: FEED_POLL_MS, pass: () => feed.poll() });
@@ -54,6 +57,7 @@ export async function openRuntime(options: RuntimeOptions) {
   return {
     ...services,
     runnerId: presence.id,
+    limiters,
     conversations,
     outbox,
     runs: new Runs(store, conversations),

@@ -144,7 +144,7 @@ export class VirtualSandbox implements Sandbox {
 
   async draft(): Promise<Draft | undefined> {
     await this.#lastChange;
-    return this.#tree === this.#parts.instanceId ? undefined : { tree: this.#tree, blobs: this.#staged.pending() };
+    return this.#tree === this.#parts.instanceId ? undefined : { tree: this.#tree, blobs: await this.#staged.finish() };
   }
 
   #open(): Promise<WorkingTree> {

@@ -20,4 +20,6 @@ export interface BlobStore {
   get(hashes: readonly string[]): Promise<Buffer[]>;
   /** Durable once it resolves. */
   put(blobs: Blobs): Promise<void>;
+  /** Says that blobs which were put a while ago are about to be named. Rejects if there is no room for them. */
+  keep?(hashes: readonly string[]): Promise<void>;
 }

@@ -1,10 +1,14 @@
 import { setImmediate as yieldToOthers } from 'node:timers/promises';
+import { sql } from 'kysely';
 import { LRUCache } from 'lru-cache';
 import { MissingBlobError, type Blobs, type BlobStore } from './blob-store.ts';
 import type { Db, Schema } from './schema.ts';
+import { bytesIn, type Growth, type TenantTotals } from './totals.ts';
 
 const CACHE_BYTES = 64 * 1024 * 1024;
 const BATCH = { rows: 256, bytes: 2 * 1024 * 1024 };
+
+export const BLOB_BYTES = sql<number>`octet_length(data)`;
 
 /** Keyed by tenant and hash, so that knowing a hash gets a tenant nothing of another's. */
 export class BlobCache {
@@ -33,19 +37,33 @@ export class BlobCache {
 export const toBlobRows = (tenant: string, blobs: Blobs): Schema['blobs'][] =>
   [...blobs].map(([hash, data]) => ({ tenant, hash, data }));
 
-export async function insertBlobs(db: Db, rows: Schema['blobs'][]): Promise<void> {
+/** Takes the marks off blobs that are needed again, which makes them count again. */
+export async function unmarkBlobs(trx: Db, tenant: string, hashes: string[], growth: Growth): Promise<void> {
+  const marks = trx.deleteFrom('unnamed_blobs').where('tenant', '=', tenant).where('hash', 'in', hashes);
+  const bytes = bytesIn(await marks.returning('bytes').execute());
+  growth.bytes += bytes;
+  growth.unnamed_bytes -= bytes;
+}
+
+export async function insertBlobs(
+  db: Db,
+  rows: Schema['blobs'][],
+  growthOf: (tenant: string) => Growth,
+): Promise<void> {
   // In one order, so that two transactions that share blobs cannot wait for each other.
   const sorted = rows.toSorted((a, b) => (a.hash < b.hash ? -1 : 1));
   for (const [tenant, own] of Map.groupBy(sorted, (row) => row.tenant)) {
     for (const batch of inBatches(own)) {
       // First, so that a collection under way either spares the blob or has removed it before it is inserted.
       const hashes = batch.map((row) => row.hash);
-      await db.deleteFrom('unnamed_blobs').where('tenant', '=', tenant).where('hash', 'in', hashes).execute();
-      await db
+      await unmarkBlobs(db, tenant, hashes, growthOf(tenant));
+      const inserted = await db
         .insertInto('blobs')
         .values(batch)
         .onConflict((conflict) => conflict.doNothing())
+        .returning(BLOB_BYTES.as('bytes'))
         .execute();
+      growthOf(tenant).bytes += bytesIn(inserted);
     }
   }
 }
@@ -62,7 +80,7 @@ function* inBatches(rows: Schema['blobs'][]): Generator<Schema['blobs'][]> {
   }
 }
 
-export function blobQueries(db: Db, tenant: string, cache: BlobCache): BlobStore {
+export function blobQueries(db: Db, tenant: string, cache: BlobCache, totals: TenantTotals): BlobStore {
   return {
     async get(hashes) {
       const found = new Map(hashes.map((hash) => [hash, cache.get(tenant, hash)]));
@@ -82,7 +100,26 @@ export function blobQueries(db: Db, tenant: string, cache: BlobCache): BlobStore
 
     async put(blobs) {
       for (const batch of inBatches(toBlobRows(tenant, blobs))) {
-        await insertBlobs(db, batch);
+        await totals.within(async (trx, growth) => {
+          await insertBlobs(trx, batch, () => growth);
+          if (growth.bytes > 0) growth.staged_at = Date.now();
+        });
+        await yieldToOthers();
+      }
+    },
+
+    async keep(hashes) {
+      // From here on no recount marks them. One may have, if the write that stored them paused.
+      await totals.within(async (_trx, growth) => void (growth.staged_at = Date.now()));
+      for (let at = 0; at < hashes.length; at += BATCH.rows) {
+        const marks = db.selectFrom('unnamed_blobs').select('hash').where('tenant', '=', tenant);
+        const marked = (await marks.where('hash', 'in', hashes.slice(at, at + BATCH.rows)).execute()).map(
+          (row) => row.hash,
+        );
+        if (marked.length > 0)
+          await totals.within(
+            (trx, growth) => ((growth.staged_at = Date.now()), unmarkBlobs(trx, tenant, marked, growth)),
+          );
         await yieldToOthers();
       }
     },

@@ -1,11 +1,12 @@
 import { sql } from 'kysely';
 import type { CommandRow, Db, ExecRow, OutputRow } from './schema.ts';
+import { deleteOutput, type TenantTotals } from './totals.ts';
 import { liveWorkspace } from './workspaces.ts';
 
 export type CommandEnd = Pick<CommandRow, 'state' | 'exit_code' | 'error'>;
 export type Output = Pick<OutputRow, 'start' | 'stop' | 'pieces'>;
 
-export function commandQueries(db: Db, tenant: string) {
+export function commandQueries(db: Db, tenant: string, totals: TenantTotals) {
   const inside = (workspace: string) => sql<boolean>`tenant = ${tenant} and workspace = ${workspace}`;
   const commands = (workspace: string) => db.selectFrom('commands').selectAll().where(inside(workspace));
   const update = (workspace: string, id: string) =>
@@ -56,20 +57,23 @@ export function commandQueries(db: Db, tenant: string) {
     async trim(workspace: string, keep: number): Promise<void> {
       const ended = db.selectFrom('commands').select('id').where(inside(workspace)).where('ended_at', 'is not', null);
       for (const { id } of await ended.orderBy('ended_at', 'desc').limit(keep).offset(keep).execute()) {
-        await db.deleteFrom('command_output').where(inside(workspace)).where('command', '=', id).execute();
+        await totals.regardless((trx, growth) =>
+          deleteOutput(trx, sql`${inside(workspace)} and command = ${id}`, growth),
+        );
         await db.deleteFrom('commands').where(inside(workspace)).where('id', '=', id).execute();
       }
     },
 
     /** Also drops the output that ends before `keepFrom`. Writes nothing once the command has been deleted. */
     append(workspace: string, command: string, { start, stop, pieces }: Output, keepFrom: number): Promise<void> {
-      return db.transaction().execute(async (trx) => {
-        await sql`
+      return totals.regardless(async (trx, growth) => {
+        const { numAffectedRows } = await sql`
           insert into command_output (tenant, workspace, command, start, stop, pieces)
           select tenant, workspace, id, ${start}, ${stop}, ${pieces} from commands
           where ${inside(workspace)} and id = ${command}`.execute(trx);
-        const output = trx.deleteFrom('command_output').where(inside(workspace)).where('command', '=', command);
-        if (keepFrom > 0) await output.where('stop', '<=', keepFrom).execute();
+        if (numAffectedRows) growth.bytes += Buffer.byteLength(pieces);
+        if (keepFrom > 0)
+          await deleteOutput(trx, sql`${inside(workspace)} and command = ${command} and stop <= ${keepFrom}`, growth);
       });
     },
 

@@ -16,6 +16,7 @@ import {
   type LogRow,
   type WorkspaceRow,
 } from './schema.ts';
+import type { TenantTotals } from './totals.ts';
 import { condemned } from './workspaces.ts';
 
 const PAGE = { batches: 100, messages: 500, bytes: 1024 * 1024 };
@@ -45,7 +46,7 @@ export async function findConversations(
 }
 
 /** Rows under a conversation are only ever added, so reads that its row bounds agree without a transaction. */
-export function conversationQueries(db: Db, tenant: string) {
+export function conversationQueries(db: Db, tenant: string, totals: TenantTotals) {
   const conversations = () => db.selectFrom('conversations').selectAll().where('tenant', '=', tenant);
   const under = (uid: string) => sql<boolean>`tenant = ${tenant} and conversation = ${uid}`;
 
@@ -144,15 +145,16 @@ export function conversationQueries(db: Db, tenant: string) {
 
     /** Deletes a conversation that has no work, and returns the workspaces that it leaves to be destroyed. */
     deleteIfIdle({ uid }: ConversationRow): Promise<WorkspaceRow[] | 'busy'> {
-      return db.transaction().execute(async (trx) => {
+      return totals.regardless(async (trx, growth) => {
         const deleted = await trx
           .deleteFrom('conversations')
           .where('tenant', '=', tenant)
           .where('uid', '=', uid)
           .whereRef('admitted', '=', 'settled')
-          .returning('workspace')
+          .returning(['workspace', 'bytes'])
           .executeTakeFirst();
         if (!deleted) return 'busy';
+        growth.bytes -= deleted.bytes;
         for (const table of CONVERSATION_TABLES) await trx.deleteFrom(table).where(under(uid)).execute();
         const owned = trx.updateTable('workspaces').where(under(uid)).where('id', '=', deleted.workspace);
         return owned.set(condemned()).returningAll().execute();

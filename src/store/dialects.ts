@@ -19,8 +19,8 @@ export interface Database {
   now: RawBuilder<number>;
   /** Locks the selected rows of `table` until the transaction ends. */
   forUpdate: (table: string) => RawBuilder<unknown>;
-  /** Keeps other transactions from taking this name until this one ends. Undefined where only one runs at a time. */
-  lock: (name: string) => RawBuilder<unknown> | undefined;
+  /** Keeps other transactions from taking these names until this one ends. Undefined where only one runs at a time. */
+  lock: (...names: string[]) => RawBuilder<unknown> | undefined;
   /** The text under one key of a JSON object. The key holds no quote. */
   jsonField: (column: string, key: string) => RawBuilder<string | null>;
   /** Keeps other servers from migrating until the transaction ends. */
@@ -99,7 +99,9 @@ export async function openPostgres(url: string, logger: Logger): Promise<Databas
     compactTable: '',
     now: sql`(extract(epoch from clock_timestamp()) * 1000)::bigint`,
     forUpdate: (table) => sql`for update of ${sql.ref(table)}`,
-    lock: (name) => sql`select pg_advisory_xact_lock(hashtextextended(${name}, 0))`,
+    // In one order, so that two transactions cannot wait for each other.
+    lock: (...names) =>
+      sql`select pg_advisory_xact_lock(hashtextextended(name, 0)) from unnest(${names.sort()}::text[]) name`,
     jsonField: (column, key) => sql`(${sql.ref(column)}::json ->> ${key}::text)`,
     lockSchema: sql`select pg_advisory_xact_lock(hashtext('bulkhead migrations'))`,
     hasMigrations: sql`select 1 where to_regclass('migrations') is not null`,

@@ -1,15 +1,16 @@
 import { sql } from 'kysely';
-import type { BlobCache } from './blobs.ts';
+import { BLOB_BYTES, unmarkBlobs, type BlobCache } from './blobs.ts';
 import type { Db } from './schema.ts';
+import { bytesIn, readTotals, tenantLock, type TenantTotals } from './totals.ts';
 
 export interface BlobStatus {
   hash: string;
   unnamedSince: number | null;
 }
 
-export function garbageQueries(db: Db, tenant: string, cache: BlobCache) {
-  const marks = (trx: Db, hashes: string[]) =>
-    trx.deleteFrom('unnamed_blobs').where('tenant', '=', tenant).where('hash', 'in', hashes);
+export function garbageQueries(db: Db, tenant: string, cache: BlobCache, totals: TenantTotals) {
+  /** Keeps one server from marking a blob that another is removing. */
+  const marksLock = `marks of ${tenant}`;
 
   return {
     /** Every tree that a row names. One statement, so that a tree which passes from one row to another is seen. */
@@ -38,24 +39,33 @@ export function garbageQueries(db: Db, tenant: string, cache: BlobCache) {
         .execute();
     },
 
-    async mark(hashes: string[], since: number): Promise<void> {
-      if (hashes.length === 0) return;
-      await db
-        .insertInto('unnamed_blobs')
-        .values(hashes.map((hash) => ({ tenant, hash, since })))
-        .onConflict((conflict) => conflict.doNothing())
-        .execute();
+    /** Marked blobs do not count as stored. False, with none marked, if any were staged after `quietSince`. */
+    mark(hashes: string[], since: number, quietSince = Infinity): Promise<boolean> {
+      return totals.regardless(async (trx, growth) => {
+        await totals.lock(marksLock, tenantLock(tenant))?.execute(trx);
+        if ((await readTotals(trx, tenant)).staged_at > quietSince) return false;
+        const { rows } = await sql<{ bytes: number }>`
+          insert into unnamed_blobs (tenant, hash, since, bytes)
+          select tenant, hash, ${since}, ${BLOB_BYTES} from blobs where tenant = ${tenant} and hash in (${sql.join(hashes)})
+          on conflict do nothing returning bytes`.execute(trx);
+        growth.unnamed_bytes += bytesIn(rows);
+        growth.bytes -= bytesIn(rows);
+        return true;
+      });
     },
 
     async unmark(hashes: string[]): Promise<void> {
-      if (hashes.length > 0) await marks(db, hashes).execute();
+      if (hashes.length > 0) await totals.regardless((trx, growth) => unmarkBlobs(trx, tenant, hashes, growth));
     },
 
     /** Deletes those of the blobs whose mark is still there and no newer than `markedBy`. Returns how many. */
     async remove(hashes: string[], markedBy: number): Promise<number> {
       if (hashes.length === 0) return 0;
-      return db.transaction().execute(async (trx) => {
-        const taken = await marks(trx, hashes).where('since', '<=', markedBy).returning('hash').execute();
+      return totals.regardless(async (trx, growth) => {
+        await totals.lock(marksLock)?.execute(trx);
+        const marks = trx.deleteFrom('unnamed_blobs').where('tenant', '=', tenant).where('hash', 'in', hashes);
+        const taken = await marks.where('since', '<=', markedBy).returning(['hash', 'bytes']).execute();
+        growth.unnamed_bytes -= bytesIn(taken);
         const doomed = taken.map((row) => row.hash);
         if (doomed.length > 0)
           await trx.deleteFrom('blobs').where('tenant', '=', tenant).where('hash', 'in', doomed).execute();

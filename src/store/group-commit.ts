@@ -9,9 +9,13 @@ import { findConversations } from './conversations.ts';
 import type { Database } from './dialects.ts';
 import { answerHolds } from './holds.ts';
 import { insertJobs } from './jobs.ts';
+import { LimitChecks } from './limit-checks.ts';
 import { CONVERSATION_TABLES, type ConversationKey, type ConversationRow, type Db, type Schema } from './schema.ts';
 import { toPublicError } from './storage-error.ts';
+import { loadOf } from './tally.ts';
+import { addToTotals, type Quotas } from './totals.ts';
 import { addUses } from './usage-rows.ts';
+import { keyText, WriteQueue } from './write-queue.ts';
 
 const MAX_WRITES = 128;
 const MAX_ROWS_PER_STATEMENT = 500;
@@ -23,6 +27,8 @@ const CHANGING_COLUMNS: (keyof ConversationRow)[] = [
   'settled',
   'aborted',
   'runner',
+  'aside',
+  'queued_at',
   'epoch',
   'attempts',
   'started_at',
@@ -32,6 +38,8 @@ const CHANGING_COLUMNS: (keyof ConversationRow)[] = [
   'reply_after',
   'workspace',
   'loss_seen_at',
+  'bytes',
+  'uncounted_bytes',
   'usage',
   'turns',
   'budget',
@@ -43,13 +51,19 @@ const UPDATE_CONVERSATION = sql.raw(
   `on conflict (tenant, agent, id) do update set ${CHANGING_COLUMNS.map((name) => `${name} = excluded.${name}`).join()}`,
 );
 
-interface Write extends PromiseWithResolvers<unknown> {
+export interface WriteOptions {
+  /** Gives the change an `account`. For a tenant with limits, servers make such writes one after another. */
+  checked?: boolean;
+}
+
+export const CHECKED: WriteOptions = { checked: true };
+
+interface Write extends PromiseWithResolvers<unknown>, WriteOptions {
   key: ConversationKey;
   apply: (change: Change) => unknown;
 }
 
-/** Tenants and agents have no slash in their names, so no two keys give the same text. */
-export const keyText = ({ tenant, agent, id }: ConversationKey): string => `${tenant}/${agent}/${id}`;
+export { keyText };
 
 /**
  * All writes to conversations. Those that wait at the same moment share one transaction, one flush to disk and one
@@ -60,12 +74,14 @@ export class GroupCommit extends EventEmitter<{ commit: [Change] }> {
   readonly #database: Database;
   /** Listeners hear every tenant's commits, so they must not run in the async context of whoever wrote first. */
   readonly #detached = AsyncLocalStorage.snapshot();
-  #queue: Write[] = [];
+  readonly #quotas: Quotas;
+  readonly #queue = new WriteQueue<Write>();
   #committing: Write[] = [];
   #draining = false;
 
-  constructor(database: Database) {
+  constructor(database: Database, quotas: Quotas) {
     super();
+    this.#quotas = quotas;
     this.#database = database;
   }
 
@@ -73,8 +89,12 @@ export class GroupCommit extends EventEmitter<{ commit: [Change] }> {
    * Resolves once the change is on disk. `apply` may run again after a rollback, so it must change nothing but its
    * argument. If it throws a `BulkheadError`, that write alone is dropped.
    */
-  write<Result>(key: ConversationKey, apply: (change: Change) => Result | Promise<Result>): Promise<Result> {
-    const write: Write = { key, apply, ...Promise.withResolvers() };
+  write<Result>(
+    key: ConversationKey,
+    apply: (change: Change) => Result | Promise<Result>,
+    options?: WriteOptions,
+  ): Promise<Result> {
+    const write: Write = { key, apply, ...options, ...Promise.withResolvers() };
     this.#queue.push(write);
     if (!this.#draining) void this.#detached(() => this.#drain());
     return write.promise as Promise<Result>;
@@ -82,44 +102,38 @@ export class GroupCommit extends EventEmitter<{ commit: [Change] }> {
 
   /** Resolves once the writes that are waiting now have been answered. */
   async idle(): Promise<void> {
-    await Promise.allSettled([...this.#committing, ...this.#queue].map((write) => write.promise));
+    await Promise.allSettled([...this.#committing, ...this.#queue.all()].map((write) => write.promise));
   }
 
   async #drain(): Promise<void> {
     this.#draining = true;
-    while (this.#queue.length > 0) {
+    while (!this.#queue.isEmpty) {
       await nextTurn();
-      await this.#commit((this.#committing = this.#takeGroup()), true);
+      await this.#commit((this.#committing = this.#queue.take(MAX_WRITES)), true);
     }
     this.#committing = [];
     this.#draining = false;
-  }
-
-  /** At most one write for each conversation, so that none depends on rows that another has yet to insert. */
-  #takeGroup(): Write[] {
-    const group = new Map<string, Write>();
-    this.#queue = this.#queue.filter((write) => {
-      const key = keyText(write.key);
-      if (group.size === MAX_WRITES || group.has(key)) return true;
-      group.set(key, write);
-      return false;
-    });
-    return [...group.values()];
   }
 
   async #commit(group: Write[], mayRetry: boolean): Promise<void> {
     const answers: (() => void)[] = [];
     let committing = false;
     try {
+      const checked = group.flatMap((write) => (write.checked ? write.key.tenant : []));
+      const checks = await LimitChecks.prepare(this.#quotas, checked);
       await this.#database.db.transaction().execute(async (trx) => {
         const keys = group.map((write) => write.key);
         const found = await findConversations(trx, keys, this.#database.forUpdate('c'));
         const rows = new Map(found.map((row) => [keyText(row), row]));
+        await checks.open(trx);
         const changes: Change[] = [];
-        for (const { key, apply, resolve, reject } of group) {
-          const change = new Change(key, rows.get(keyText(key)), trx);
+        for (const { key, apply, checked, resolve, reject } of group) {
+          const row = rows.get(keyText(key));
+          const before = loadOf(row);
+          const change = new Change(key, row, trx, checked ? checks.accountFor(key.tenant, row) : undefined);
           try {
             const result = await apply(change);
+            checks.record(change, before);
             changes.push(change);
             answers.push(() => (this.emit('commit', change), resolve(result)));
           } catch (error) {
@@ -127,8 +141,9 @@ export class GroupCommit extends EventEmitter<{ commit: [Change] }> {
             answers.push(() => reject(error));
           }
         }
-        await save(trx, changes);
+        await save(trx, changes, checks);
         await answerHolds(this.#database, trx, changes);
+        await addToTotals(trx, checks.growth);
         committing = true;
       });
     } catch (error) {
@@ -145,7 +160,7 @@ export class GroupCommit extends EventEmitter<{ commit: [Change] }> {
   }
 }
 
-async function save(trx: Db, changes: Change[]): Promise<void> {
+async function save(trx: Db, changes: Change[], checks: LimitChecks): Promise<void> {
   const conversations = (isNew: boolean) =>
     changes.flatMap((change) => (change.isNew === isNew && change.conversation) || []);
   const created = conversations(true);
@@ -172,5 +187,6 @@ async function save(trx: Db, changes: Change[]): Promise<void> {
   await insertBlobs(
     trx,
     changes.flatMap((change) => change.added.blobs ?? []),
+    (tenant) => checks.growthOf(tenant),
   );
 }

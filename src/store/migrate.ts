@@ -8,12 +8,13 @@ import { outbox } from './migrations/004-outbox.ts';
 import { tenantLifecycle } from './migrations/005-tenant-lifecycle.ts';
 import { usage } from './migrations/006-usage.ts';
 import { identity } from './migrations/007-identity.ts';
+import { limits } from './migrations/008-limits.ts';
 import { secureRows } from './row-security.ts';
 import type { Db } from './schema.ts';
 import { findTenantTables, refuseDeletedTenants, tablesMadeBy, type TenantTable } from './tenant-tables.ts';
 
 /** Version n is `MIGRATIONS[n - 1]`. One that has been released never changes. */
-export const MIGRATIONS = [initial, owners, boundSecrets, outbox, tenantLifecycle, usage, identity];
+export const MIGRATIONS = [initial, owners, boundSecrets, outbox, tenantLifecycle, usage, identity, limits];
 
 export const SCHEMA_VERSION = MIGRATIONS.length;
 

@@ -18,6 +18,10 @@ export function liveRunners({ db, now }: Database) {
 export function runnerQueries(database: Database) {
   const { db, now } = database;
   const withWork = () => db.selectFrom('conversations').whereRef('admitted', '>', 'settled');
+  const inLine = () =>
+    withWork()
+      .where('runner', 'is', null)
+      .where((row) => row('waiting_until', 'is', null).or('waiting_until', '<=', Date.now()));
 
   return {
     async renew(id: string, leaseMs: number): Promise<void> {
@@ -58,14 +62,37 @@ export function runnerQueries(database: Database) {
       return withWork().select(['tenant', 'agent', 'id', 'uid', 'epoch', 'aborted']).where('runner', '=', id).execute();
     },
 
-    /** Conversations with work and no live runner, those that have waited longest first. */
+    /** Conversations whose runner has died, or that nobody has taken up although they are to be aborted. */
     unattended(self: string, limit: number): Promise<ConversationRow[]> {
       const alive = liveRunners(database);
       return withWork()
         .selectAll()
-        .where((row) => row('runner', 'is', null).or(row('runner', '!=', self).and('runner', 'not in', alive)))
-        .where((row) => row('waiting_until', 'is', null).or('waiting_until', '<=', Date.now()))
-        .orderBy('updated_at')
+        .where((row) =>
+          row.or([
+            row('runner', '!=', self).and('runner', 'not in', alive),
+            row('runner', 'is', null).and('aborted', '>', row.ref('settled')),
+          ]),
+        )
+        .orderBy('queued_at')
+        .limit(limit)
+        .execute();
+    },
+
+    /** Those that have waited longest first. */
+    async tenantsInLine(): Promise<string[]> {
+      const query = inLine()
+        .select('tenant')
+        .groupBy('tenant')
+        .orderBy((row) => row.fn.min('queued_at'));
+      return (await query.execute()).map(({ tenant }) => tenant);
+    },
+
+    nextInLine(tenant: string, limit: number): Promise<ConversationRow[]> {
+      return inLine()
+        .selectAll()
+        .where('tenant', '=', tenant)
+        .orderBy('queued_at')
+        .orderBy('uid')
         .limit(limit)
         .execute();
     },

@@ -4,9 +4,12 @@ import type { WorkspaceState } from '../protocol/workspaces.ts';
 import type { InstallationRow } from './github-installations.ts';
 import type { IdentityTables } from './identity-schema.ts';
 import type { JobRow } from './jobs.ts';
+import type { RequestWindowRow } from './request-windows.ts';
 import type { ReviewRow } from './reviews.ts';
+import type { ShareRow } from './shares.ts';
 import type { TenancyTables, TenantStateColumns } from './tenancy-schema.ts';
 import type { SandboxClockRow } from './sandbox-clocks.ts';
+import type { TotalsRow } from './totals.ts';
 import type { UsageRow } from './usage-rows.ts';
 
 // Times are ms since 1970. JSON is stored as text, where NUL is escaped: Postgres refuses the character itself.
@@ -33,6 +36,10 @@ export interface ConversationRow extends ConversationKey {
   aborted: number;
   /** Who holds the lease. It lasts as long as that runner's row is fresh. */
   runner: string | null;
+  /** Why the lease's holder takes up none of the tenant's `concurrentRuns`, if it does not. */
+  aside: 'waiting' | 'returning' | 'aborting' | null;
+  /** Its place among those that wait for a slot. */
+  queued_at: number;
   /** Grows with every claim. A write under an older one is refused. */
   epoch: number;
   /** How often, and when first, the submission to run has started. */
@@ -49,6 +56,9 @@ export interface ConversationRow extends ConversationKey {
   source: string | null;
   /** The model has been told of its workspace's losses up to this time. */
   loss_seen_at: number;
+  /** The size of its rows: what the tenant's totals hold, and what its run has written since. */
+  bytes: number;
+  uncounted_bytes: number;
   /** Of the settled submissions. */
   usage: string;
   turns: number;
@@ -226,7 +236,10 @@ export interface Schema extends ConversationTables, IdentityTables, TenancyTable
   command_output: OutputRow;
   blobs: { tenant: string; hash: string; data: Uint8Array };
   /** Blobs that no tree has needed at any collection since `since`. */
-  unnamed_blobs: { tenant: string; hash: string; since: number };
+  unnamed_blobs: { tenant: string; hash: string; since: number; bytes: number };
+  tenant_totals: TotalsRow;
+  shares: ShareRow;
+  request_windows: RequestWindowRow;
 }
 
 export type Db = Kysely<Schema>;

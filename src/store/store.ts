@@ -14,6 +14,7 @@ import { jobQueries, outboxQueries } from './jobs.ts';
 import { migrate, tenantTables } from './migrate.ts';
 import { noticeQueries } from './notices.ts';
 import { reachQueries } from './reach.ts';
+import { requestWindowQueries } from './request-windows.ts';
 import { requestQueries } from './requests.ts';
 import { reviewQueries } from './reviews.ts';
 import { revocationQueries } from './revocations.ts';
@@ -23,9 +24,12 @@ import { runningClocks, sandboxClockQueries } from './sandbox-clocks.ts';
 import type { ConversationKey } from './schema.ts';
 import { sealedQueries } from './sealed.ts';
 import { secretQueries } from './secrets.ts';
+import { shareQueries, type SlotKind } from './shares.ts';
 import { snapshotQueries } from './snapshots.ts';
+import { readTallies } from './tally.ts';
 import { tenantQueries } from './tenants.ts';
 import { ticketQueries } from './tickets.ts';
+import { Quotas } from './totals.ts';
 import { upkeepQueries } from './upkeep.ts';
 import { usageQueries } from './usage.ts';
 import { workspaceQueries } from './workspaces.ts';
@@ -35,8 +39,9 @@ export type Store = ReturnType<typeof storeOn>;
 /** All that request code gets: no query of it can name another tenant. */
 export type TenantStore = ReturnType<typeof tenantStore>;
 
-function tenantStore(database: Database, tenant: string, cache: BlobCache) {
+function tenantStore(database: Database, tenant: string, cache: BlobCache, quotas: Quotas) {
   const { db } = database;
+  const totals = quotas.of(db, tenant);
   return {
     tenant,
     agents: agentQueries(db, tenant),
@@ -44,19 +49,23 @@ function tenantStore(database: Database, tenant: string, cache: BlobCache) {
     secrets: secretQueries(db, tenant),
     apiKeys: apiKeyQueries(db, tenant),
     reach: reachQueries(db, tenant),
-    conversations: conversationQueries(db, tenant),
+    conversations: conversationQueries(db, tenant, totals),
     requests: requestQueries(db, tenant),
-    workspaces: workspaceQueries(db, tenant),
+    workspaces: workspaceQueries(db, tenant, totals),
     snapshots: snapshotQueries(db, tenant),
     usage: usageQueries(database, tenant),
     sandboxClocks: sandboxClockQueries(database, tenant),
-    commands: commandQueries(db, tenant),
+    commands: commandQueries(db, tenant, totals),
     execs: execQueries(db, tenant),
     jobs: jobQueries(db, tenant),
     reviews: reviewQueries(db, tenant),
     githubInstallations: githubInstallationQueries(db, tenant),
-    garbage: garbageQueries(db, tenant, cache),
-    blobs: blobQueries(db, tenant, cache),
+    garbage: garbageQueries(db, tenant, cache, totals),
+    blobs: blobQueries(db, tenant, cache, totals),
+    /** For what has to be stored even past `storageBytes`. */
+    unlimitedBlobs: blobQueries(db, tenant, cache, { ...totals, within: totals.regardless }),
+    totals,
+    tally: async () => (await readTallies(db, [tenant])).get(tenant)!,
   };
 }
 
@@ -73,14 +82,19 @@ export async function openStore(database: Database): Promise<Store> {
 export function storeOn(database: Database) {
   const { db } = database;
   const cache = new BlobCache();
-  const commits = new GroupCommit(database);
+  const tenants = tenantQueries(database);
+  const quotas = new Quotas(database, tenants.limitsOf);
+  const commits = new GroupCommit(database, quotas);
   commits.on('commit', (change) => change.added.blobs?.forEach((blob) => cache.add(blob)));
 
   return {
     shared: database.shared,
     commits,
     installation: installationQueries(db),
-    tenants: tenantQueries(database),
+    tenants,
+    quotas,
+    shares: (kind: SlotKind, runner: string) => shareQueries(database, kind, runner),
+    requestWindows: requestWindowQueries(database),
     tickets: ticketQueries(db),
     notices: noticeQueries(db),
     revocations: revocationQueries(db),
@@ -95,7 +109,7 @@ export function storeOn(database: Database) {
     runningClocks: () => runningClocks(db),
     findConversations: (keys: readonly ConversationKey[]) => findConversations(db, keys),
 
-    forTenant: (tenant: string) => tenantStore({ ...database, db: database.boundTo(tenant) }, tenant, cache),
+    forTenant: (tenant: string) => tenantStore({ ...database, db: database.boundTo(tenant) }, tenant, cache, quotas),
     unsecuredTables: async () => unsecuredTables(database, await tenantTables(database)),
 
     async close(): Promise<void> {

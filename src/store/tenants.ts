@@ -1,11 +1,16 @@
 import { sql } from 'kysely';
+import { LRUCache } from 'lru-cache';
 import type { Page, PageQuery } from '../protocol/common.ts';
+import type { Limits } from '../protocol/limits.ts';
 import type { NewTenant, Tenant } from '../protocol/tenants.ts';
 import type { Database } from './dialects.ts';
 import { toPage } from './paging.ts';
 import type { Schema } from './schema.ts';
 
 export type Grants = Omit<NewTenant, 'id'>;
+
+/** How long a change that another server made can go unnoticed. */
+const CACHE_MS = 1000;
 
 const NEW = { state: 'active', state_serial: 0, problem: null, abandon_sandboxes: 0 } as const;
 
@@ -25,6 +30,23 @@ export function toTenant(row: Schema['tenants']): Tenant {
 }
 
 export function tenantQueries({ db, forUpdate }: Database) {
+  const records = new LRUCache<string, Promise<Tenant | undefined>>({ max: 10_000, ttl: CACHE_MS });
+  const forget = (id: string): void => void records.delete(id);
+
+  async function get(id: string): Promise<Tenant | undefined> {
+    const row = await db.selectFrom('tenants').selectAll().where('id', '=', id).executeTakeFirst();
+    return row && toTenant(row);
+  }
+
+  function cached(id: string): Promise<Tenant | undefined> {
+    const known = records.get(id);
+    if (known) return known;
+    const reading = get(id);
+    records.set(id, reading);
+    reading.catch(() => forget(id));
+    return reading;
+  }
+
   async function list({ after = '', limit }: PageQuery): Promise<Page<Tenant>> {
     const query = db.selectFrom('tenants').selectAll().where('id', '>', after).orderBy('id');
     return toPage((await query.limit(limit + 1).execute()).map(toTenant), limit, (tenant) => tenant.id);
@@ -40,14 +62,17 @@ export function tenantQueries({ db, forUpdate }: Database) {
         .onConflict((conflict) => conflict.doNothing())
         .returningAll()
         .executeTakeFirst();
+      forget(id);
       return row && toTenant(row);
     },
 
-    async get(id: string): Promise<Tenant | undefined> {
-      const row = await db.selectFrom('tenants').selectAll().where('id', '=', id).executeTakeFirst();
-      return row && toTenant(row);
-    },
-
+    get,
+    /** Up to a second old. Not for use inside a transaction, which on SQLite it would wait for. */
+    cached,
+    /** Call after a change to the tenant's row. */
+    forget,
+    /** None without a record, as in a standalone runtime. */
+    limitsOf: async (id: string): Promise<Limits> => (await cached(id))?.limits ?? {},
     list,
 
     async *all(): AsyncGenerator<Tenant> {
@@ -59,7 +84,7 @@ export function tenantQueries({ db, forUpdate }: Database) {
     },
 
     update(id: string, change: (grants: Grants) => Grants): Promise<Tenant | undefined> {
-      return db.transaction().execute(async (trx) => {
+      const updating = db.transaction().execute(async (trx) => {
         const locked = sql<Schema['tenants']>`select * from tenants where id = ${id} ${forUpdate('tenants')}`;
         const [row] = (await locked.execute(trx)).rows;
         if (!row) return undefined;
@@ -67,6 +92,7 @@ export function tenantQueries({ db, forUpdate }: Database) {
         await trx.updateTable('tenants').set(changed).where('id', '=', id).execute();
         return toTenant({ ...row, ...changed });
       });
+      return updating.finally(() => forget(id));
     },
   };
 }

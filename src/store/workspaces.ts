@@ -9,6 +9,7 @@ import { labelled } from './labels.ts';
 import { toPage } from './paging.ts';
 import { workspacesWithin } from './reach.ts';
 import type { Db, WorkspaceRow } from './schema.ts';
+import { deleteOutput, type TenantTotals } from './totals.ts';
 
 const DESTROY_RETRY_MS = 30_000;
 
@@ -18,6 +19,8 @@ export interface TreeMove {
   from: string;
   to: string;
   blobs: Blobs;
+  /** It leaves less than there was, and so is made even past `storageBytes`. */
+  shrinks?: boolean;
 }
 
 export interface WorkspaceFilter extends PageQuery, OwnerFilter, Within {
@@ -40,7 +43,12 @@ export async function disown(db: Db, tenant: string, workspace: string): Promise
   await query.onConflict((conflict) => conflict.doNothing()).execute();
 }
 
-export function workspaceQueries(db: Db, tenant: string) {
+export async function swapInstance(db: Db, tenant: string, id: string, from: string, to: string): Promise<boolean> {
+  const query = db.updateTable('workspaces').set({ instance: to }).where(liveWorkspace(tenant)).where('id', '=', id);
+  return (await query.where('instance', '=', from).executeTakeFirst()).numUpdatedRows > 0;
+}
+
+export function workspaceQueries(db: Db, tenant: string, totals: TenantTotals) {
   const live = liveWorkspace(tenant);
   const workspaces = () => db.selectFrom('workspaces').selectAll().where(live);
 
@@ -52,11 +60,6 @@ export function workspaceQueries(db: Db, tenant: string) {
       value,
     }));
     if (rows.length > 0) await trx.insertInto('workspace_labels').values(rows).execute();
-  }
-
-  async function swapInstance(trx: Db, id: string, from: string, to: string): Promise<boolean> {
-    const query = trx.updateTable('workspaces').set({ instance: to }).where(live).where('id', '=', id);
-    return (await query.where('instance', '=', from).executeTakeFirst()).numUpdatedRows > 0;
   }
 
   return {
@@ -93,10 +96,11 @@ export function workspaceQueries(db: Db, tenant: string) {
 
     /** False if its idempotency key is taken. */
     insert(row: WorkspaceRow): Promise<boolean> {
-      return db.transaction().execute(async (trx) => {
+      return totals.within(async (trx, growth) => {
         const query = trx.insertInto('workspaces').values({ ...row, tenant });
         const result = await query.onConflict((conflict) => conflict.doNothing()).executeTakeFirst();
         if (!result.numInsertedOrUpdatedRows) return false;
+        growth.workspaces++;
         await indexLabels(trx, row.id, row.labels);
         return true;
       });
@@ -131,13 +135,13 @@ export function workspaceQueries(db: Db, tenant: string) {
     },
 
     /** Compare-and-swap. Returns false if the workspace is being deleted, or its instance is no longer `from`. */
-    swapInstance: (id: string, from: string, to: string): Promise<boolean> => swapInstance(db, id, from, to),
+    swapInstance: (id: string, from: string, to: string): Promise<boolean> => swapInstance(db, tenant, id, from, to),
 
     /** As `swapInstance`, in one commit with the blobs. */
-    moveTree({ workspaceId, from, to, blobs }: TreeMove): Promise<boolean> {
-      return db.transaction().execute(async (trx) => {
-        const moved = await swapInstance(trx, workspaceId, from, to);
-        if (moved) await insertBlobs(trx, toBlobRows(tenant, blobs));
+    moveTree({ workspaceId, from, to, blobs, shrinks }: TreeMove): Promise<boolean> {
+      return (shrinks ? totals.regardless : totals.within)(async (trx, growth) => {
+        const moved = await swapInstance(trx, tenant, workspaceId, from, to);
+        if (moved) await insertBlobs(trx, toBlobRows(tenant, blobs), () => growth);
         return moved;
       });
     },
@@ -165,13 +169,15 @@ export function workspaceQueries(db: Db, tenant: string) {
     },
 
     delete(id: string): Promise<void> {
-      return db.transaction().execute(async (trx) => {
+      return totals.regardless(async (trx, growth) => {
         const query = trx.deleteFrom('workspaces').where('tenant', '=', tenant).where('id', '=', id);
         const deleted = await query.returning('transactional').executeTakeFirst();
+        if (deleted) growth.workspaces--;
         if (deleted?.transactional === 0) await disown(trx, tenant, id);
-        for (const table of ['workspace_labels', 'execs', 'commands', 'command_output'] as const) {
+        for (const table of ['workspace_labels', 'execs', 'commands'] as const) {
           await trx.deleteFrom(table).where('tenant', '=', tenant).where('workspace', '=', id).execute();
         }
+        await deleteOutput(trx, sql`tenant = ${tenant} and workspace = ${id}`, growth);
       });
     },
   };

@@ -1,4 +1,5 @@
 import { BulkheadError } from '../protocol/errors.ts';
+import { DEFAULT_LIMITS } from '../protocol/limits.ts';
 import type { Network } from '../protocol/network.ts';
 import { unknownProvider } from '../protocol/sandboxes.ts';
 import type { NewTenant, Tenant, TenantUpdate } from '../protocol/tenants.ts';
@@ -37,13 +38,18 @@ export class Tenants implements TenantPolicy {
 
   async create(tenant: NewTenant): Promise<Tenant> {
     this.#checkKnown(...tenant.providers, ...tenant.operatorProviders);
-    const created = await this.#options.store.tenants.create(tenant);
+    const created = await this.#options.store.tenants.create({
+      ...tenant,
+      limits: { ...DEFAULT_LIMITS, ...tenant.limits },
+    });
     if (!created) throw new BulkheadError('tenant_exists', `The tenant "${tenant.id}" already exists.`);
     return created;
   }
 
+  /** A change that another server made shows within a second, and a new tenant at once. */
   async get(id: string): Promise<Tenant> {
-    const tenant = await this.#options.store.tenants.get(id);
+    const { cached, forget } = this.#options.store.tenants;
+    const tenant = (await cached(id)) ?? (forget(id), await cached(id));
     if (!tenant) throw tenantNotFound(id);
     return tenant;
   }

@@ -91,4 +91,6 @@ export interface Host {
   /** Throws `Waiting` until there is an answer. Undefined if none came in time. */
   answerTo(question: Question): Promise<Answer | undefined>;
   dispatch(message: MessageInput): Promise<DispatchReceipt>;
+  /** For a wait on another run, which may need this one's slot. */
+  stepAside<Result>(wait: () => Promise<Result>): Promise<Result>;
 }

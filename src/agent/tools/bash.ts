@@ -24,6 +24,7 @@ export function bashTool(shellNotes: string | undefined): Tool<z.output<typeof i
     description: shellNotes ? `${description} ${shellNotes}` : description,
     input,
     readOnly: false,
+    runsCommand: () => true,
     timeoutMs: ({ timeout }) => Math.ceil(timeout * 1000) + LOOP_MARGIN_MS,
     async run({ command, timeout }, context) {
       const sandbox = await context.sandbox();

@@ -22,6 +22,8 @@ export interface ToolContext {
   /** Starts or wakes the conversation's sandbox on first use. */
   sandbox(): Promise<Sandbox>;
   background(): Promise<Background>;
+  /** Waits until the tenant may run another command. The slot lasts as long as the call, or its background command. */
+  awaitCommandSlot(): Promise<void>;
   /** Fires on an abort and at the tool's timeout. */
   signal: AbortSignal;
   /** The id for the command that this call runs, by which it can be stopped after a restart. */
@@ -43,6 +45,8 @@ export interface ToolDefinition<Input> {
   input: z.ZodType<Input>;
   /** Calls that only read run together, and can be repeated after a crash. */
   readOnly: boolean;
+  /** If so, the call first waits for a slot, which its timeout does not count. */
+  runsCommand?(input: Input): boolean;
   /** Overrides the default timeout. */
   timeoutMs?(input: Input): number;
   /** A `BulkheadError` that it throws becomes an error result for the model. */

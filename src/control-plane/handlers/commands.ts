@@ -16,7 +16,7 @@ const keyOf = ({ tenant, params }: { tenant: string; params: { workspace: string
 });
 
 export function commandHandlers({ runtime, tenants, logger }: Services): Handlers<keyof typeof commandRoutes> {
-  const { foreground, background } = runtime;
+  const { foreground, background, execSlots } = runtime;
 
   async function* execEvents(call: ExecCall): AsyncGenerator<string> {
     let started = false;
@@ -41,7 +41,13 @@ export function commandHandlers({ runtime, tenants, logger }: Services): Handler
     },
     async startCommand({ tenant, params, body, signal }) {
       const variables = await resolveVariables(tenants, tenant, body.env);
-      return background.start({ tenant, workspace: params.workspace, id: newId('cmd') }, body, { variables, signal });
+      const slot = await execSlots.take(tenant, signal);
+      return background.start(
+        { tenant, workspace: params.workspace, id: newId('cmd') },
+        body,
+        { variables, signal },
+        slot,
+      );
     },
     listCommands: async ({ tenant, params }) => ({
       items: await background.list(tenant, params.workspace),

@@ -40,7 +40,7 @@ const asRequest = <Params>(call: Opening<Params>) => ({
 
 export function socketHandlers(services: Services): Handlers<keyof typeof socketRoutes> {
   const { store, tickets, logger } = services;
-  const { conversations, runs } = services.runtime;
+  const { conversations, runs, limiters } = services.runtime;
   const http = withinReach(
     services,
     audited(services, {
@@ -76,7 +76,7 @@ export function socketHandlers(services: Services): Handlers<keyof typeof socket
       result: action(routes.answerRequest, async (body, id) => http.answerRequest(await answering(id, body))),
     };
     const { caller, signal } = call;
-    return new Upgrade((incoming) => serveSocket(incoming, { caller, signal, actions, follow, explain }));
+    return new Upgrade((incoming) => serveSocket(incoming, { caller, signal, actions, limiters, follow, explain }));
   }
 
   return {

@@ -23,6 +23,8 @@ export const keyed = <Body extends { idempotencyKey?: string }>({
   idempotencyKey: body.idempotencyKey ?? (headers['idempotency-key']?.toString() || undefined),
 });
 
+const sizeOf = ({ headers }: { headers: IncomingHttpHeaders }): number => Number(headers['content-length'] ?? 0);
+
 export function workspaceHandlers({ runtime }: Services): Handlers<keyof typeof workspaceRoutes> {
   const { workspaces, files, snapshots, sweep } = runtime;
   return {
@@ -36,11 +38,11 @@ export function workspaceHandlers({ runtime }: Services): Handlers<keyof typeof 
 
     readFile: (call) =>
       Reply.download('application/octet-stream', files.read({ ...targetOf(call), path: call.params.path })),
-    writeFile: (call) => files.write({ ...targetOf(call), path: call.params.path }, call.body),
+    writeFile: (call) => files.write({ ...targetOf(call), path: call.params.path }, call.body, sizeOf(call)),
     deleteFile: (call) => files.remove({ ...targetOf(call), path: call.params.path }),
     listFolder: (call) => files.list({ ...targetOf(call), path: call.query.path }, call.query),
     readArchive: (call) => Reply.download('application/gzip', snapshots.exportArchive(targetOf(call), call.query.path)),
-    writeArchive: (call) => snapshots.importArchive(targetOf(call), call.body, call.query.replace),
+    writeArchive: (call) => snapshots.importArchive(targetOf(call), call.body, call.query.replace, sizeOf(call)),
 
     listStrays: () => sweep.report(),
     confirmStrays: () => sweep.confirm(),

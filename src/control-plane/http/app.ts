@@ -6,11 +6,13 @@ import type { Logger } from '../../platform/logger.ts';
 import { BulkheadError } from '../../protocol/errors.ts';
 import { routes, type Operation } from '../../protocol/routes/index.ts';
 import type { Route } from '../../protocol/routes/route.ts';
+import type { Limiters } from '../../runtime/limits/index.ts';
 import { toPublicError } from '../../store/storage-error.ts';
 import type { Authenticate } from './authenticate.ts';
 import { Exchange, Reply } from './exchange.ts';
 import type { Handlers } from './handler.ts';
 import { readBody, readParams, readQuery } from './input.ts';
+import { countRequest, isStream } from './limits.ts';
 import { openApiDocument } from './openapi.ts';
 import { Upgrade } from './upgrade.ts';
 
@@ -20,6 +22,7 @@ type Work = (exchange: Exchange, context: Context<Bindings>) => Promise<void>;
 export interface AppOptions {
   handlers: Handlers;
   authenticate: Authenticate;
+  limiters: Limiters;
   /** Throws unless this server should be sent requests. */
   checkReady(): Promise<void>;
   /** The requests under way, each with the promise of its end. The app keeps this up to date. */
@@ -28,7 +31,7 @@ export interface AppOptions {
 }
 
 export function createApp(options: AppOptions): Hono<Bindings> {
-  const { authenticate, open, logger } = options;
+  const { authenticate, limiters, open, logger } = options;
 
   const serve = (work: Work) => async (context: Context<Bindings>) => {
     const exchange = new Exchange(context.env.incoming, context.env.outgoing);
@@ -54,15 +57,18 @@ export function createApp(options: AppOptions): Hono<Bindings> {
         return exchange.fail(new BulkheadError('method_not_allowed', `This path takes only ${allow}.`), { allow });
       }
       if (route.access !== 'signed') requireScope(caller!, route.access);
+      const tenant = caller?.tenant;
+      await countRequest(limiters, tenant, route);
 
       const params = route.params && readParams(route.params, req);
       const query = route.query && readQuery(route.query, req.url);
+      using _stream = tenant && isStream(route, query) ? await limiters.streams.take(tenant, signal) : undefined;
       const body = await readBody(incoming, route);
       // The token may have been revoked while the body came in.
       signal.throwIfAborted();
       const call = {
         caller,
-        tenant: caller?.tenant ?? '',
+        tenant: tenant ?? '',
         params,
         query,
         body,
@@ -71,7 +77,7 @@ export function createApp(options: AppOptions): Hono<Bindings> {
         signal,
       };
       const answer: unknown = await options.handlers[name as Operation](call as never);
-      if (answer instanceof Upgrade) return answer.run(incoming);
+      if (answer instanceof Upgrade) return await answer.run(incoming);
       await exchange.send(route.status, answer instanceof Reply ? answer : Reply.json(answer ?? null));
     };
   }

@@ -115,6 +115,8 @@ export class Exchange {
     if (error.type === 'unauthorized') headers['www-authenticate'] = 'Bearer';
     if (error.type === 'upgrade_required') headers.upgrade = 'websocket';
     if (error.type === 'runtime_unavailable') headers['retry-after'] = '1';
+    const retryAfterMs = error.meta?.retryAfterMs;
+    if (typeof retryAfterMs === 'number') headers['retry-after'] = String(Math.ceil(retryAfterMs / 1000));
     const status = ERROR_STATUS[error.type];
     if (this.incoming.complete || this.signal.aborted) return this.send(status, Reply.json({ error }, headers));
     const json = JSON.stringify({ error });

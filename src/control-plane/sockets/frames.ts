@@ -3,8 +3,10 @@ import { validate } from '../../protocol/common.ts';
 import { isErrorOf, type BulkheadError } from '../../protocol/errors.ts';
 import { DEFAULT_MAX_BODY_BYTES, type Parsed, type Route, type TokenRoute } from '../../protocol/routes/route.ts';
 import { ClientFrame, FrameId, type ServerFrame } from '../../protocol/sockets.ts';
+import type { Limiters } from '../../runtime/limits/index.ts';
 import { Reply } from '../http/exchange.ts';
 import { parseJson, tooLarge } from '../http/input.ts';
+import { countRequest } from '../http/limits.ts';
 
 /** What a frame may hold around the largest body of its route. */
 export const ENVELOPE_BYTES = 1024;
@@ -25,6 +27,7 @@ export const action = <Definition extends TokenRoute>(
 export interface FrameContext {
   caller: Caller;
   actions: Actions;
+  limiters: Limiters;
   /** Fires when the caller leaves, its token is revoked or the server stops. */
   signal: AbortSignal;
   /** Words a failure for the caller, and logs it if it is the server's. */
@@ -52,6 +55,7 @@ export async function answerFrame(bytes: Buffer, context: FrameContext): Promise
     const chosen = actions[frame.type];
     const { route } = chosen;
     requireScope(caller, route.access);
+    await countRequest(context.limiters, caller.tenant, route);
     if (bytes.length > limitOf(route) + ENVELOPE_BYTES) throw tooLarge(limitOf(route));
     const body = route.body && validate(route.body, frame.body, 'body');
     const answer = await chosen.run(body as never, frame.requestId ?? '');

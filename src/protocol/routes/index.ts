@@ -4,6 +4,7 @@ import { commandRoutes } from './commands.ts';
 import { conversationRoutes } from './conversations.ts';
 import { githubAppRoutes } from './github-app.ts';
 import { identityRoutes } from './identity.ts';
+import { limitRoutes } from './limits.ts';
 import { requestRoutes } from './requests.ts';
 import { reviewRoutes } from './reviews.ts';
 import { runRoutes } from './runs.ts';
@@ -30,6 +31,7 @@ export const routes = {
   ...reviewRoutes,
   ...githubAppRoutes,
   ...usageRoutes,
+  ...limitRoutes,
 };
 
 export type Routes = typeof routes;

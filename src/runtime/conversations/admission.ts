@@ -7,6 +7,7 @@ import { NO_USAGE } from '../../protocol/usage.ts';
 import type { Change } from '../../store/change.ts';
 import type { ConversationKey, ConversationRow } from '../../store/schema.ts';
 import type { Input } from './input.ts';
+import { hasWork } from './leases.ts';
 
 export interface Admitted {
   submissionId: string;
@@ -53,6 +54,8 @@ export async function admit(change: Change, delivery: Delivery, input: Input, se
 
   const row = existing ?? createConversation(change, { ...delivery, owner: owner ?? sender?.owner });
   const { message, entry, attachments } = input;
+  // What a run sends goes first, since that run may be waiting for it.
+  if (!hasWork(row)) row.queued_at = sender ? 0 : Date.now();
   const seq = ++row.admitted;
   const batch = change.append([{ type: 'message-appended', message }]);
   change.add('submissions', { seq, id: message.submissionId, batch, idempotency_key, fingerprint });
@@ -105,6 +108,8 @@ export function newConversation(
     settled: 0,
     aborted: 0,
     runner: null,
+    aside: null,
+    queued_at: now,
     epoch: 0,
     attempts: 0,
     started_at: null,
@@ -115,6 +120,8 @@ export function newConversation(
     workspace: source?.workspace ?? null,
     source: (source?.snapshot ?? source?.git) ? JSON.stringify(source) : null,
     loss_seen_at: now,
+    bytes: 0,
+    uncounted_bytes: 0,
     usage: JSON.stringify(NO_USAGE),
     turns: 0,
     budget: null,

@@ -48,6 +48,7 @@ export class RecordedCall implements CallScope {
   readonly #withResult: (() => void)[] = [];
   /** Ends a wait for the workspace that the tool has given up on. */
   readonly #ended = new AbortController();
+  readonly #slot = new DisposableStack();
   #opening: Promise<Visit> | undefined;
   #visit: Visit | undefined;
 
@@ -67,6 +68,7 @@ export class RecordedCall implements CallScope {
       begin: () => this.#begin(),
       withResult: (record) => void this.#withResult.push(record),
       sandbox: async () => (await (this.#opening ??= this.#open())).sandbox,
+      awaitCommandSlot: async () => void this.#slot.use(await around.workspace.commandSlot(place.signal)),
       background: () => this.#background(),
     };
   }
@@ -104,6 +106,7 @@ export class RecordedCall implements CallScope {
 
   [Symbol.dispose](): void {
     this.#visit?.[Symbol.dispose]();
+    this.#slot.dispose();
     if (this.#opening && !this.#visit) this.#ended.abort();
   }
 
@@ -133,7 +136,12 @@ export class RecordedCall implements CallScope {
     return {
       start: async (command, timeoutMs) => {
         await writer.commit(() => {});
-        return background.start({ ...place, id: this.context.execId }, { command, timeoutMs }, workspace.entry(signal));
+        return background.start(
+          { ...place, id: this.context.execId },
+          { command, timeoutMs },
+          workspace.entry(signal),
+          this.#slot.move(),
+        );
       },
       async read(id, waitMs, signal) {
         const command = await background.wait({ ...place, id }, { waitMs, signal });

@@ -13,12 +13,14 @@ import type { Answer, Request, RequestKind } from '../../protocol/requests.ts';
 import type { Usage } from '../../protocol/usage.ts';
 import type { Change } from '../../store/change.ts';
 import type { ConversationFilter } from '../../store/conversations.ts';
+import { CHECKED } from '../../store/group-commit.ts';
 import type { RequestFilter } from '../../store/requests.ts';
 import type { ConversationKey, ConversationRow, ConversationTables } from '../../store/schema.ts';
 import type { Store } from '../../store/store.ts';
 import { secretFor, type TenantPolicy } from '../../tenants/policy.ts';
 import type { AgentSource, RunnableAgent } from '../agent-source.ts';
 import type { WorkspaceServices } from '../workspaces/index.ts';
+import { checkLimits } from './admission-limits.ts';
 import { admit, labelsOf, type Admitted, type Sender } from './admission.ts';
 import { budgetOf } from './budget.ts';
 import type { Feed } from './feed.ts';
@@ -67,13 +69,17 @@ export class Conversations {
     }
 
     const input = toInput(delivery, submissionId, agent.workflow !== undefined);
-    const { admitted, lease } = await store.commits.write(key, async (change) => {
+    const write = async (change: Change) => {
       const admitted = await admit(change, delivery, input, sender);
-      const row = change.conversation!;
-      return { admitted, lease: !admitted.deduplicated && runner.tryClaim(row) ? row : undefined };
-    });
+      if (admitted.deduplicated) return { admitted };
+      const claimed = runner.tryClaim(change, { goesFirst: sender !== undefined });
+      checkLimits(change, sender);
+      return { admitted, claimed, row: change.conversation! };
+    };
+    const { admitted, claimed, row } = await store.commits.write(key, write, CHECKED);
     const fresh = { agent, submissionId, input: input.entry };
-    if (lease) runner.start(lease, lease.admitted === lease.settled + 1 ? fresh : undefined);
+    if (claimed) runner.start(row, row.admitted === row.settled + 1 ? fresh : undefined);
+    else if (row) runner.enqueue(row);
     return admitted;
   }
 
@@ -150,6 +156,7 @@ export class Conversations {
       const left = await this.#queries(key).deleteIfIdle(row);
       if (left !== 'busy') {
         feed.publish(key, undefined);
+        services.storage.freed(key.tenant);
         for (const workspace of left) await services.workspaces.destroy(workspace);
         return;
       }
@@ -222,14 +229,16 @@ export class Conversations {
   /** Makes a change that a waiting submission has to hear of. */
   async #waking(key: ConversationKey, apply: (change: Change) => boolean | Promise<boolean>): Promise<boolean> {
     const { store, runner } = this.#options;
-    const { changed, lease } = await store.commits.write(key, async (change) => {
+    const write = async (change: Change) => {
       const changed = await apply(change);
       const row = change.conversation;
-      if (!changed || !row || row.waiting_until === null) return { changed };
+      if (!changed || !row) return { changed };
       wake(row);
-      return { changed, lease: runner.tryClaim(row) ? row : undefined };
-    });
-    if (lease) runner.start(lease);
+      return { changed, row, claimed: runner.tryClaim(change, { goesFirst: true }) };
+    };
+    const { changed, claimed, row } = await store.commits.write(key, write, CHECKED);
+    if (claimed) runner.start(row);
+    else if (row) runner.enqueue(row);
     return changed;
   }
 
@@ -246,7 +255,7 @@ function toConversation(row: ConversationRow): Conversation {
     owner: row.owner,
     labels: labelsOf(row),
     pendingSubmissions: row.admitted - row.settled,
-    waiting: row.waiting_until !== null,
+    waiting: Boolean(row.waiting_until),
     messageCount: row.messages,
     workspaceId: row.workspace,
     usage: JSON.parse(row.usage) as Usage,

@@ -1,5 +1,6 @@
 import { BulkheadError } from '../../protocol/errors.ts';
 import type { ConversationFork, ForkedConversation, History, Message, Settlement } from '../../protocol/messages.ts';
+import { CHECKED } from '../../store/group-commit.ts';
 import type { ConversationKey, ConversationRow, WorkspaceRow } from '../../store/schema.ts';
 import type { Store } from '../../store/store.ts';
 import type { WorkspaceServices } from '../workspaces/index.ts';
@@ -30,7 +31,8 @@ export async function forkConversation(
   signal: AbortSignal,
 ): Promise<{ row: ConversationRow; files: ForkedConversation['files'] }> {
   const queries = shared.store.forTenant(original.tenant).conversations;
-  if ((await queries.storedBytes(original.uid)) > MAX_FORK_BYTES) {
+  const storedBytes = await queries.storedBytes(original.uid);
+  if (storedBytes > MAX_FORK_BYTES) {
     throw new BulkheadError('too_large', `A conversation of over ${MAX_FORK_BYTES >> 20} MB cannot be forked.`);
   }
   const history = await readWholeHistory(queries, original);
@@ -40,27 +42,34 @@ export async function forkConversation(
   const key = { tenant: original.tenant, agent: original.agent, id };
   const { workspace, files } = await forkFiles(shared, original, key, settlements, signal);
 
-  const row = await shared.store.commits.write(key, async (change) => {
-    if (change.conversation)
-      throw new BulkheadError('agent_instance_exists', 'A conversation with this id already exists.');
-    const count = settlements.length;
-    const row = createConversation(change, { owner: original.owner ?? undefined, labels: labelsOf(original) });
-    row.admitted = row.settled = count;
-    row.source = original.source;
-    row.budget = original.budget;
-    if (!(await change.copyFrom(original.uid, count, messages.flatMap(attachmentsOf)))) throw conversationNotFound();
-    for (const message of messages) {
-      const batch = change.append([{ type: 'message-appended', message }]);
-      change.add('messages', { ordinal: ++row.messages, batch, body: JSON.stringify(message) });
-    }
-    for (const [index, settlement] of settlements.entries()) {
-      change.append([{ type: 'submission-settled', ...(JSON.parse(settlement.body) as Settlement) }]);
-      change.add('settlements', { ...settlement, submission: index + 1 });
-    }
-    if (workspace) change.addWorkspace({ ...workspace, conversation: row.uid, owner: row.owner });
-    row.workspace = workspace?.id ?? null;
-    return row;
-  });
+  const row = await shared.store.commits.write(
+    key,
+    async (change) => {
+      if (change.conversation)
+        throw new BulkheadError('agent_instance_exists', 'A conversation with this id already exists.');
+      const count = settlements.length;
+      const row = createConversation(change, { owner: original.owner ?? undefined, labels: labelsOf(original) });
+      row.admitted = row.settled = count;
+      row.source = original.source;
+      row.budget = original.budget;
+      for (const message of messages) {
+        const batch = change.append([{ type: 'message-appended', message }]);
+        change.add('messages', { ordinal: ++row.messages, batch, body: JSON.stringify(message) });
+      }
+      for (const [index, settlement] of settlements.entries()) {
+        change.append([{ type: 'submission-settled', ...(JSON.parse(settlement.body) as Settlement) }]);
+        change.add('settlements', { ...settlement, submission: index + 1 });
+      }
+      const tooMany = workspace && change.addWorkspace({ ...workspace, conversation: row.uid, owner: row.owner });
+      // The copy takes effect at once, so this goes by the whole original, of which it is a part.
+      const refusal = tooMany ?? change.account.refusal({ bytes: change.textBytes() + storedBytes });
+      if (refusal) throw refusal;
+      if (!(await change.copyFrom(original.uid, count, messages.flatMap(attachmentsOf)))) throw conversationNotFound();
+      row.workspace = workspace?.id ?? null;
+      return row;
+    },
+    CHECKED,
+  );
   return { row, files };
 }
 
@@ -100,6 +109,6 @@ async function forkFiles(
   if (row.transactional) {
     return { workspace: { ...planned, instance: settlements.at(-1)!.tree ?? planned.instance }, files: 'then' };
   }
-  const { tree } = await services.snapshots.capture({ tenant, workspace: row.id, signal });
+  const { tree } = await services.snapshots.capture({ tenant, workspace: row.id, signal }, 'copy');
   return { workspace: { ...planned, captured: tree }, files: 'now' };
 }

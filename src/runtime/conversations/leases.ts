@@ -7,16 +7,21 @@ import { toPublicError } from '../../store/storage-error.ts';
 
 export const hasWork = (row: ConversationRow): boolean => row.admitted > row.settled;
 
+export const isAborted = (row: ConversationRow): boolean => row.aborted > row.settled;
+
 /** Ends a run without settling it. Its submission goes on under the next lease. */
 export const leaseLost = (cause?: unknown): BulkheadError =>
   new BulkheadError('lease_lost', 'This server no longer runs the conversation.', { cause });
 
 export function claim(row: ConversationRow, runner: string): void {
   row.runner = runner;
+  // So that a tenant with no free slot can still abort.
+  row.aside = isAborted(row) ? 'aborting' : null;
   row.epoch++;
   if (row.waiting_since !== null) row.started_at! += Math.max(0, Date.now() - row.waiting_since);
   row.waiting_since = row.waiting_until = null;
-  startAttempt(row);
+  row.attempts++;
+  row.started_at ??= Date.now();
 }
 
 /** The row, if the lease of this epoch still holds. */
@@ -27,13 +32,13 @@ export function fenced(change: Change, lease: Pick<ConversationRow, 'uid' | 'epo
   return row;
 }
 
-/** Moves on to the next submission, under the same lease if there is one and the runner wants it. */
-export function advance(row: ConversationRow, keepLease: boolean): void {
+/** Moves on to the next submission, which goes to the end of the tenant's line. */
+export function advance(row: ConversationRow): void {
   row.settled++;
   row.attempts = 0;
   row.started_at = null;
-  if (keepLease && hasWork(row)) startAttempt(row);
-  else row.runner = null;
+  row.runner = null;
+  row.queued_at = Date.now();
 }
 
 /** An orderly handover does not use up an attempt. */
@@ -54,12 +59,9 @@ export function wake(row: ConversationRow): void {
   if (row.waiting_until !== null) row.waiting_until = 0;
 }
 
-export const isWaiting = (row: ConversationRow): boolean => (row.waiting_until ?? 0) > Date.now();
-
-function startAttempt(row: ConversationRow): void {
-  row.attempts++;
-  row.started_at ??= Date.now();
-}
+/** Whether it needs nothing but a runner and a slot. */
+export const isInLine = (row: ConversationRow): boolean =>
+  hasWork(row) && row.runner === null && (row.waiting_until ?? 0) <= Date.now();
 
 /** Whether the database failed in a way that passes, and says nothing about the submission. */
 export function isOutage(error: unknown): boolean {

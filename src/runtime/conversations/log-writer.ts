@@ -3,7 +3,7 @@ import type { ChunkBody, ExtraChunkBody } from '../../protocol/chunks.ts';
 import type { Message } from '../../protocol/messages.ts';
 import { applyToReply, isOpen, startReply } from '../../protocol/reducer.ts';
 import type { Change } from '../../store/change.ts';
-import type { GroupCommit } from '../../store/group-commit.ts';
+import { CHECKED, type GroupCommit, type WriteOptions } from '../../store/group-commit.ts';
 import type { ConversationRow } from '../../store/schema.ts';
 import type { TreeMove } from '../../store/workspaces.ts';
 import type { ReplyTail } from './history.ts';
@@ -129,9 +129,9 @@ export class LogWriter {
   }
 
   /** Writes what is buffered, and whatever `also` then adds. */
-  commit<Result>(also: Apply<Result>): Promise<Result> {
+  commit<Result>(also: Apply<Result>, options?: WriteOptions): Promise<Result> {
     const pending = this.#take();
-    return this.#enqueue((change, row) => (this.#write(change, row, pending), also(change, row)));
+    return this.#enqueue((change, row) => (this.#write(change, row, pending), also(change, row)), options);
   }
 
   /** Writes a tool's result if and only if the tree moves with it. */
@@ -142,10 +142,11 @@ export class LogWriter {
     this.#undecided++;
     const moved = await this.#enqueue(async (change, row) => {
       const done = await change.moveTree(move);
-      this.#write(change, row, done ? withResult : before);
+      this.#write(change, row, done === true ? withResult : before);
       return done;
-    });
+    }, CHECKED);
     this.#undecided--;
+    if (typeof moved !== 'boolean') throw moved;
     if (moved) this.journal.apply(record, stored.body.length);
     if (moved && chunk) applyToReply(this.#tail, chunk);
     return moved;
@@ -225,12 +226,12 @@ export class LogWriter {
     return pending;
   }
 
-  #enqueue<Result>(apply: Apply<Result>): Promise<Result> {
+  #enqueue<Result>(apply: Apply<Result>, options?: WriteOptions): Promise<Result> {
     if (this.#closed) return Promise.reject(leaseLost());
     const { commits, lease } = this.#options;
     const written = this.#previous.then(() =>
       commits
-        .write(lease, (change) => apply(change, fenced(change, lease)))
+        .write(lease, (change) => apply(change, fenced(change, lease)), options)
         .catch((cause: unknown) => {
           const error = leaseLost(cause);
           this.#options.onLost(error);

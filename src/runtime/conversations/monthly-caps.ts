@@ -27,7 +27,7 @@ export class MonthlyCaps {
   }
 
   async of(tenant: string): Promise<Cap | undefined> {
-    const limit = (await this.#store.tenants.get(tenant))?.limits.monthlyCostUsd ?? undefined;
+    const limit = (await this.#store.tenants.limitsOf(tenant)).monthlyCostUsd ?? undefined;
     return limit === undefined ? undefined : capOf('month', 'costUsd', limit);
   }
 

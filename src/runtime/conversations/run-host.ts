@@ -9,7 +9,7 @@ import type { ExtraChunkBody } from '../../protocol/chunks.ts';
 import type { Signal } from '../../protocol/deliveries.ts';
 import type { Answer } from '../../protocol/requests.ts';
 import type { SandboxChoice } from '../../protocol/sandboxes.ts';
-import type { ConversationKey } from '../../store/schema.ts';
+import type { ConversationKey, ConversationRow } from '../../store/schema.ts';
 import type { RunnableAgent } from '../agent-source.ts';
 import { RecordedCall, type CallSurroundings } from './call-scope.ts';
 import { openEnvironment } from './environment.ts';
@@ -24,11 +24,14 @@ export type Dispatch = (
   conditions: { uid: string },
 ) => Promise<DispatchReceipt>;
 
+export type StepAside = <Result>(lease: ConversationRow, wait: () => Promise<Result>) => Promise<Result>;
+
 export interface HostOptions extends CallSurroundings {
   agent: RunnableAgent;
   requests: RunRequests;
   meter: Meter;
   dispatch: Dispatch;
+  stepAside: StepAside;
 }
 
 /** The runtime as one attempt at a submission sees it. */
@@ -117,6 +120,10 @@ export class RunHost implements Host {
   dispatch(message: MessageInput): Promise<DispatchReceipt> {
     const { lease, dispatch } = this.#options;
     return dispatch({ tenant: lease.tenant, agent: lease.agent, id: lease.id }, message, { uid: lease.uid });
+  }
+
+  stepAside<Result>(wait: () => Promise<Result>): Promise<Result> {
+    return this.#options.stepAside(this.#options.lease, wait);
   }
 
   async #attach(given: SandboxChoice): Promise<Environment> {

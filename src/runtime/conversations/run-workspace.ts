@@ -1,5 +1,6 @@
 import type { Connector } from '../../connectors/connector.ts';
 import type { SandboxChoice, SandboxOptions, WorkspaceSource } from '../../protocol/sandboxes.ts';
+import { CHECKED } from '../../store/group-commit.ts';
 import type { ConversationRow, WorkspaceRow } from '../../store/schema.ts';
 import type { Store } from '../../store/store.ts';
 import { joinVariables, NO_VARIABLES, type Variables } from '../../tenants/policy.ts';
@@ -8,6 +9,9 @@ import { readyFor, specOf } from '../workspaces/providers.ts';
 import type { Visit } from '../workspaces/visit.ts';
 import type { VisitRequest, Witness } from '../workspaces/visits.ts';
 import type { LogWriter } from './log-writer.ts';
+
+/** For one of the `concurrentExecs`. Not for ever, since the agent's own background commands may hold them all. */
+const COMMAND_WAIT_MS = 10 * 60_000;
 
 export interface RunWorkspaceOptions {
   store: Store;
@@ -82,6 +86,10 @@ export class RunWorkspace implements Witness {
     return services.visits.open(lease.tenant, await this.ensure(signal), { ...this.entry(signal, env), takeTurn });
   }
 
+  commandSlot(signal: AbortSignal): Promise<Disposable> {
+    return this.#options.services.execSlots.take(this.#options.lease.tenant, signal, COMMAND_WAIT_MS);
+  }
+
   /** Call after a result, which may be the one that told the model of a loss. */
   async recordLossSeen(): Promise<void> {
     const { lossSeenAt } = this;
@@ -98,10 +106,12 @@ export class RunWorkspace implements Witness {
   }
 
   async #record(id: string, created?: WorkspaceRow): Promise<string> {
-    await this.#options.writer.commit((change, row) => {
-      if (created) change.addWorkspace(created);
-      row.workspace = id;
-    });
+    const refusal = await this.#options.writer.commit((change, row) => {
+      const refusal = created && change.addWorkspace(created);
+      if (!refusal) row.workspace = id;
+      return refusal;
+    }, created && CHECKED);
+    if (refusal) throw refusal;
     return (this.#id = id);
   }
 
@@ -115,6 +125,7 @@ export class RunWorkspace implements Witness {
       owner: lease.owner ?? undefined,
     };
     await services.workspaces.check(lease.tenant, settings);
+    if (source.git) await services.storage.checkRoom(lease.tenant, { workspaces: 1 });
     const { tree, spec } = await services.origins.resolve(lease.tenant, source, signal);
     const origin = { tree, spec: { ...spec, conversation: { agent: lease.agent, id: lease.id } } };
     return { ...(await services.workspaces.plan(lease.tenant, settings, origin, signal)), conversation: lease.uid };

@@ -24,7 +24,7 @@ import { LogWriter } from './log-writer.ts';
 import { Meter } from './meter.ts';
 import type { MonthlyCaps } from './monthly-caps.ts';
 import { RunRequests } from './requests.ts';
-import { RunHost, type Dispatch, type HostOptions } from './run-host.ts';
+import { RunHost, type Dispatch, type HostOptions, type StepAside } from './run-host.ts';
 import { RunWorkspace } from './run-workspace.ts';
 import { abortedError, settle } from './settlement.ts';
 import { Transcript } from './transcript.ts';
@@ -39,7 +39,7 @@ export interface RunServices {
   journals: Journals;
   monthlyCaps: MonthlyCaps;
   dispatch: Dispatch;
-  keepLease(this: void): boolean;
+  stepAside: StepAside;
   logger: Logger;
 }
 
@@ -186,7 +186,7 @@ async function end(run: Run, failure: BulkheadError | undefined, result: unknown
   const row = await writer.finish(async (change, row) => {
     await requests.clear(change);
     const chunks = settle(change, row, ending);
-    advance(row, run.keepLease());
+    advance(row);
     return chunks;
   });
   run.journals.keep(row, journal);

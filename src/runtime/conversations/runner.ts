@@ -3,25 +3,31 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { LRUCache } from 'lru-cache';
 import { isErrorOf } from '../../protocol/errors.ts';
 import type { Change } from '../../store/change.ts';
-import { keyText } from '../../store/group-commit.ts';
+import { CHECKED, keyText } from '../../store/group-commit.ts';
 import type { ConversationKey, ConversationRow } from '../../store/schema.ts';
-import { claim, fenced, hasWork, isOutage, isWaiting, leaseLost, release } from './leases.ts';
+import { Bell } from '../bell.ts';
+import { Aside } from './aside.ts';
+import { claim, fenced, isAborted, isInLine, isOutage, leaseLost, release } from './leases.ts';
+import { Line } from './line.ts';
 import { runSubmission, type Fresh, type RunServices } from './run.ts';
 import { abortedError } from './settlement.ts';
 
 /** Work beyond this waits in the database. */
 const MAX_RUNS = 2000;
+/** On top of those, for tenants that run only a few here, so that a full server still starts their first messages. */
+const RESERVE = { runs: 200, perTenant: 4 };
 const RETRY_MS = 1000;
 const MAX_PAUSE_MS = 60_000;
 
-export interface RunnerOptions extends Omit<RunServices, 'keepLease'> {
+export interface RunnerOptions extends Omit<RunServices, 'stepAside'> {
   id: string;
 }
 
 interface Active {
-  /** As it was when the running submission began. */
+  /** As it was claimed. */
   lease: ConversationRow;
   controller: AbortController;
+  aside: Aside;
 }
 
 /** Runs the conversations whose lease this process holds, and takes those that nobody attends. */
@@ -33,20 +39,38 @@ export class Runner {
   /** How often each submission has been interrupted here. A nearly full disk can do that after every model call. */
   readonly #setbacks = new LRUCache<string, number>({ max: MAX_RUNS });
   readonly #drained = new AbortController();
+  readonly #line: Line;
+  readonly #freedSlots = new Bell();
   #handingOver = false;
 
   constructor({ id, ...shared }: RunnerOptions) {
     this.#id = id;
-    setMaxListeners(MAX_RUNS, this.#drained.signal);
-    this.#shared = { ...shared, keepLease: () => !this.#draining };
+    setMaxListeners(0, this.#drained.signal);
+    this.#shared = { ...shared, stepAside: (lease, wait) => this.#stepAside(lease, wait) };
+    this.#line = new Line({
+      ...shared,
+      roomFor: (tenant) => this.#roomFor(tenant),
+      take: (row) => this.#take(row, true),
+    });
     shared.store.commits.on('commit', ({ conversation }) => conversation && this.#noticeAbort(conversation));
   }
 
-  /** Inside a write: takes the lease if it is free and there is room. Call `start` once the write is on disk. */
-  tryClaim(row: ConversationRow): boolean {
-    if (row.runner !== null || isWaiting(row) || this.#draining || this.#active.size >= MAX_RUNS) return false;
+  /**
+   * Inside a checked write: takes the lease if it is free, and both the tenant and this server have room. Once the write
+   * is on disk, call `start` if it did, and otherwise `enqueue`. Unless it `goesFirst`, it leaves room for those in line.
+   */
+  tryClaim({ conversation, account: { limits, others } }: Change, { goesFirst }: { goesFirst: boolean }): boolean {
+    const row = conversation!;
+    if (!isInLine(row) || this.#draining) return false;
+    const ahead = others.running + others.returning + (goesFirst ? 0 : others.lined);
+    const fits = ahead < (limits.concurrentRuns ?? Infinity) && this.#roomFor(row.tenant) > 0;
+    if (!fits && !isAborted(row)) return false;
     claim(row, this.#id);
     return true;
+  }
+
+  enqueue(row: ConversationRow): void {
+    if (isInLine(row)) this.#line.joined(row.tenant);
   }
 
   start(lease: ConversationRow, fresh?: Fresh): void {
@@ -64,11 +88,12 @@ export class Runner {
       if (row?.uid !== lease.uid || row.epoch !== lease.epoch) controller.abort(leaseLost());
       else this.#noticeAbort(row);
     }
-    const room = this.#draining ? 0 : MAX_RUNS - this.#active.size;
-    if (room <= 0) return;
+    if (this.#draining) return;
     // A claim can reach the disk although its commit seemed to fail.
     const forgotten = [...held].flatMap(([key, row]) => (this.#active.has(key) ? [] : row));
-    await Promise.all([...forgotten, ...(await runners.unattended(this.#id, room))].map((row) => this.#takeOver(row)));
+    const unattended = await runners.unattended(this.#id, MAX_RUNS);
+    await Promise.all([...forgotten, ...unattended].map((row) => this.#take(row, true)));
+    for (const tenant of await runners.tenantsInLine()) this.#line.joined(tenant);
   }
 
   /** Takes no more work, waits for what is running, and on `giveUp` hands the rest over. */
@@ -94,35 +119,55 @@ export class Runner {
     if (active?.lease.uid === row.uid && row.aborted > active.lease.settled) active.controller.abort(abortedError());
   }
 
-  async #takeOver(seen: ConversationKey & Pick<ConversationRow, 'uid' | 'epoch'>): Promise<void> {
-    const lease = await this.#shared.store.commits.write(seen, ({ conversation: row }) => {
-      const unchanged = row?.uid === seen.uid && row.epoch === seen.epoch;
-      if (!unchanged || !hasWork(row) || isWaiting(row) || this.#draining || this.#active.has(keyText(row)))
-        return undefined;
-      claim(row, this.#id);
-      return row;
-    });
-    if (lease) this.start(lease);
+  #roomFor(tenant: string): number {
+    if (this.#draining) return 0;
+    if (this.#active.size < MAX_RUNS) return MAX_RUNS - this.#active.size;
+    const working = [...this.#active.values()].filter(({ aside }) => !aside.isWaiting);
+    const own = working.filter(({ lease }) => lease.tenant === tenant).length;
+    const room = MAX_RUNS - working.length;
+    return Math.max(room, Math.min(RESERVE.perTenant - own, room + RESERVE.runs));
   }
 
-  async #drive(first: ConversationRow, fresh: Fresh | undefined): Promise<void> {
-    const key = keyText(first);
-    let active: Active | undefined;
+  /** Starts it, or else leaves it in line, unless it was claimed since it was seen. Resolves with whether it is out of line. */
+  async #take(seen: ConversationKey & Pick<ConversationRow, 'uid' | 'epoch'>, goesFirst: boolean): Promise<boolean> {
+    const write = (change: Change) => {
+      const row = change.conversation;
+      if (row?.uid !== seen.uid || row.epoch !== seen.epoch) return undefined;
+      if (row.runner !== null && this.#active.get(keyText(row))?.lease.epoch === row.epoch) return undefined;
+      row.runner = null;
+      return { row, claimed: this.tryClaim(change, { goesFirst }) };
+    };
+    const taken = await this.#shared.store.commits.write(seen, write, CHECKED);
+    if (taken?.claimed) this.start(taken.row);
+    else if (taken && !goesFirst) this.enqueue(taken.row);
+    return taken?.claimed ?? true;
+  }
+
+  async #drive(lease: ConversationRow, fresh: Fresh | undefined): Promise<void> {
+    const key = keyText(lease);
+    const controller = new AbortController();
+    const onFreed = (): void => (this.#freedSlots.ring(lease.tenant), this.#line.freed(lease.tenant));
+    const { commits } = this.#shared.store;
+    const aside = new Aside({ commits, lease, signal: controller.signal, freedSlots: this.#freedSlots, onFreed });
+    const active = { lease, controller, aside };
+    this.#active.set(key, active);
     try {
-      for (let lease = first; lease.runner === this.#id; fresh = undefined) {
-        active = { lease, controller: new AbortController() };
-        this.#active.set(key, active);
-        if (this.#handingOver) throw leaseLost();
-        lease = await runSubmission(this.#shared, lease, active.controller, fresh);
-        // The answer came while the run was letting go.
-        if (lease.waiting_until !== null && !isWaiting(lease)) this.#takeOver(lease).catch(() => {});
-      }
+      if (this.#handingOver) throw leaseLost();
+      const left = await runSubmission(this.#shared, lease, controller, fresh);
+      // It has another submission, or its answer came while the run was letting go. If this fails, `reconcile` finds it.
+      if (isInLine(left) && !this.#draining) this.#take(left, false).catch(() => {});
     } catch (error) {
-      active!.controller.abort(leaseLost(error));
-      await this.#giveBack(active!.lease, isErrorOf(error, 'lease_lost') ? error.cause : error);
+      controller.abort(leaseLost(error));
+      await this.#giveBack(lease, isErrorOf(error, 'lease_lost') ? error.cause : error);
     } finally {
       if (this.#active.get(key) === active) this.#active.delete(key);
+      onFreed();
     }
+  }
+
+  #stepAside<Result>(lease: ConversationRow, wait: () => Promise<Result>): Promise<Result> {
+    const active = this.#active.get(keyText(lease));
+    return active?.lease === lease ? active.aside.during(wait) : wait();
   }
 
   /** Neither a handover nor an outage of the database uses up one of the submission's attempts. */

@@ -53,6 +53,7 @@ export function sandboxAccess(
       const request = validate(NewCommand, { command, env, timeoutMs, ...options }, 'command');
       const either = own ? AbortSignal.any([signal, own]) : signal;
       await prepare();
+      using _slot = await workspace.commandSlot(either);
       using visit = await workspace.visit(true, either, env);
       return await bufferedCommand(visit, request, either);
     },

@@ -13,6 +13,7 @@ import { workspaceNotFound } from './errors.ts';
 import { openForCommand, runCommand } from './exec.ts';
 import type { Lifecycle } from './lifecycle.ts';
 import type { Stopper } from './stopper.ts';
+import type { Storage } from './storage.ts';
 import type { Visit } from './visit.ts';
 import type { VisitRequest, Visits } from './visits.ts';
 
@@ -29,6 +30,7 @@ export interface BackgroundOptions {
   lifecycle: Lifecycle;
   visits: Visits;
   stopper: Stopper;
+  storage: Storage;
   runner: string;
   tasks: Tasks;
   logger: Logger;
@@ -59,11 +61,14 @@ export class BackgroundCommands {
     this.#options = options;
   }
 
-  /** A repeat with one id starts nothing. */
-  async start(key: CommandKey, request: NewCommand, entry: VisitRequest): Promise<Command> {
-    const { store, visits, tasks, runner } = this.#options;
+  /** A repeat with one id starts nothing. It takes over `slot`, which is one of the `concurrentExecs`. */
+  async start(key: CommandKey, request: NewCommand, entry: VisitRequest, slot: Disposable): Promise<Command> {
+    const { store, storage, visits, tasks, runner } = this.#options;
     const { commands } = store.forTenant(key.tenant);
     using cleanUp = new DisposableStack();
+    cleanUp.use(slot);
+    // Its output is stored, and cannot be refused later.
+    await storage.checkRoom(key.tenant, { bytes: 1 });
     const visit = cleanUp.use(await openForCommand(visits, key, request, entry));
     const command = request.command.slice(0, SHOWN_COMMAND_LENGTH).toWellFormed();
     const unfinished = {
@@ -89,7 +94,10 @@ export class BackgroundCommands {
     const held = cleanUp.move();
     tasks.start('finish a command', keyText(key), async () => {
       using _ = held;
-      await commands.end(key.workspace, key.id, await this.#run(key, visit, request, kill.signal));
+      const end = await this.#run(key, visit, request, kill.signal);
+      // Whoever hears of the end may start the next at once.
+      slot[Symbol.dispose]();
+      await commands.end(key.workspace, key.id, end);
       this.#changes.ring(keyText(key));
       await commands.trim(key.workspace, KEPT_ENDED);
     });

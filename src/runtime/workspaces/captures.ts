@@ -13,6 +13,9 @@ export interface CapturesOptions {
   logger: Logger;
 }
 
+/** Files can be saved and read even past `storageBytes`, but not copied. */
+export type CapturePurpose = 'copy' | 'read';
+
 /** Stores workspaces' files as trees. The newest is what the next capture builds on, and what a loss falls back to. */
 export class Captures {
   readonly #options: CapturesOptions;
@@ -22,10 +25,17 @@ export class Captures {
     this.#options = options;
   }
 
-  async take(row: WorkspaceRow, sandbox: Sandbox, signal: AbortSignal): Promise<string> {
+  async take(
+    row: WorkspaceRow,
+    sandbox: Sandbox,
+    signal: AbortSignal,
+    purpose: CapturePurpose = 'read',
+  ): Promise<string> {
     const { store, trees } = this.#options;
     const [previous, at] = [row.captured ?? undefined, Date.now()];
-    const tree = await trees.write(row.tenant, (staged) => sandbox.capture(staged, { previous, signal }));
+    const tree = await trees.write(row.tenant, (staged) => sandbox.capture(staged, { previous, signal }), {
+      unlimited: purpose === 'read',
+    });
     if (!row.transactional) await store.forTenant(row.tenant).workspaces.noteCapture(row.id, tree, at);
     return tree;
   }

@@ -1,5 +1,6 @@
 import { setImmediate as yieldToOthers } from 'node:timers/promises';
 import type { BlobStore } from '../../store/blob-store.ts';
+import type { BlobStatus } from '../../store/garbage.ts';
 import type { Store, TenantStore } from '../../store/store.ts';
 import { reachableBlobs } from '../../store/trees/reachable.ts';
 import { TreeStore } from '../../store/trees/tree-store.ts';
@@ -8,6 +9,8 @@ const BLOBS_AT_ONCE = 200;
 
 export interface CollectOptions {
   graceMs: number;
+  /** Gives up if the tenant has staged blobs after this time. */
+  quietSince?: number;
   treesInUse(tenant: string): string[];
   signal: AbortSignal;
 }
@@ -21,15 +24,31 @@ export async function collectBlobs(store: Store, options: CollectOptions): Promi
   const failures: unknown[] = [];
   for await (const { id } of store.tenants.all()) {
     options.signal.throwIfAborted();
-    removed += await collectTenant(store.forTenant(id), options).catch((error: unknown) => (failures.push(error), 0));
+    await collectTenant(store.forTenant(id), options).then(
+      (outcome) => (removed += outcome.removed),
+      (error: unknown) => failures.push(error),
+    );
   }
   if (failures.length > 0) throw new AggregateError(failures, 'Some tenants were left out');
   return removed;
 }
 
-async function collectTenant({ tenant, blobs, garbage }: TenantStore, options: CollectOptions): Promise<number> {
-  const { graceMs, signal } = options;
-  const now = Date.now();
+export async function collectTenant(
+  { tenant, blobs, garbage }: TenantStore,
+  options: CollectOptions,
+): Promise<{ removed: number; isWhole: boolean }> {
+  const { graceMs, quietSince, signal } = options;
+  const markedBy = Date.now() - graceMs;
+  // Before the roots, so that a blob which comes with a newer root is not taken for garbage.
+  const pages: BlobStatus[][] = [];
+  for (
+    let page = await garbage.blobsAfter('', BLOBS_AT_ONCE);
+    page.length > 0;
+    page = await garbage.blobsAfter(page.at(-1)!.hash, BLOBS_AT_ONCE)
+  ) {
+    pages.push(page);
+    await yieldToOthers(undefined, { signal });
+  }
   const roots = [...options.treesInUse(tenant), ...(await garbage.roots()), ...options.treesInUse(tenant)];
   const patient: BlobStore = {
     ...blobs,
@@ -38,16 +57,20 @@ async function collectTenant({ tenant, blobs, garbage }: TenantStore, options: C
   const needed = await reachableBlobs(new TreeStore(patient, { get: () => undefined, set() {} }), roots);
 
   let removed = 0;
-  for (let page = await garbage.blobsAfter('', BLOBS_AT_ONCE); page.length > 0;) {
-    const hashes = (isNeeded: boolean, isMarked: boolean) =>
+  for (const page of pages) {
+    const hashes = (isNeeded: boolean, fits: (since: number | null) => boolean) =>
       page
-        .filter(({ hash, unnamedSince }) => needed.has(hash) === isNeeded && (unnamedSince !== null) === isMarked)
+        .filter(({ hash, unnamedSince }) => needed.has(hash) === isNeeded && fits(unnamedSince))
         .map(({ hash }) => hash);
-    await garbage.unmark(hashes(true, true));
-    removed += await garbage.remove(hashes(false, true), now - graceMs);
-    await garbage.mark(hashes(false, false), Date.now());
+    await garbage.unmark(hashes(true, (since) => since !== null));
+    removed += await garbage.remove(
+      hashes(false, (since) => since !== null && since <= markedBy),
+      markedBy,
+    );
+    const unnamed = hashes(false, (since) => since === null);
+    if (unnamed.length > 0 && !(await garbage.mark(unnamed, Date.now(), quietSince)))
+      return { removed, isWhole: false };
     await yieldToOthers(undefined, { signal });
-    page = await garbage.blobsAfter(page.at(-1)!.hash, BLOBS_AT_ONCE);
   }
-  return removed;
+  return { removed, isWhole: true };
 }

@@ -11,6 +11,7 @@ import {
   type OutputPiece,
 } from '../../protocol/commands.ts';
 import { resolveVariables, type TenantPolicy } from '../../tenants/policy.ts';
+import type { Slots } from '../limits/slots.ts';
 import { KEPT_LENGTH, OutputQueue } from './command-log.ts';
 import type { Visit } from './visit.ts';
 import type { VisitRequest, Visits } from './visits.ts';
@@ -75,31 +76,38 @@ export async function bufferedCommand(visit: Visit, request: NewCommand, signal:
   return { ...endOf(result, stdout.truncated || stderr.truncated), stdout: stdout.text, stderr: stderr.text };
 }
 
+export interface ForegroundOptions {
+  visits: Visits;
+  policy: TenantPolicy;
+  execSlots: Slots;
+}
+
 /** Commands that their caller waits for. */
 export class ForegroundCommands {
-  readonly #visits: Visits;
-  readonly #policy: TenantPolicy;
+  readonly #options: ForegroundOptions;
 
-  constructor(visits: Visits, policy: TenantPolicy) {
-    this.#visits = visits;
-    this.#policy = policy;
+  constructor(options: ForegroundOptions) {
+    this.#options = options;
   }
 
   async buffered(call: ExecCall): Promise<ExecReply> {
-    using visit = await this.#open(call);
+    using held = new DisposableStack();
+    const visit = await this.#open(call, held);
     return await bufferedCommand(visit, call.request, call.signal);
   }
 
   /** Only `call.signal` stops the command. A reader that is slow, or has left, does not hold the workspace. */
   async *streamed(call: ExecCall): AsyncGenerator<ExecEvent> {
-    const visit = await this.#open(call);
+    using opening = new DisposableStack();
+    const visit = await this.#open(call, opening);
+    const held = opening.move();
     const queue = new OutputQueue(KEPT_LENGTH);
     const result = runCommand(visit, call.request, {
       id: newId('exec'),
       signal: call.signal,
       onOutput: (stream, bytes) => queue.push(stream, bytes),
     });
-    const finish = (): void => (visit[Symbol.dispose](), queue.end());
+    const finish = (): void => (held.dispose(), queue.end());
     result.then(finish, finish);
 
     yield { type: 'start' };
@@ -114,8 +122,13 @@ export class ForegroundCommands {
     yield { type: 'exit', ...end };
   }
 
-  async #open({ tenant, workspace, request, signal }: ExecCall): Promise<Visit> {
-    const variables = await resolveVariables(this.#policy, tenant, request.env);
-    return openForCommand(this.#visits, { tenant, workspace }, request, { takeTurn: true, variables, signal });
+  /** The slot comes before the workspace's turn everywhere, so that two commands never wait for each other. */
+  async #open({ tenant, workspace, request, signal }: ExecCall, held: DisposableStack): Promise<Visit> {
+    const { visits, policy, execSlots } = this.#options;
+    const variables = await resolveVariables(policy, tenant, request.env);
+    held.use(await execSlots.take(tenant, signal));
+    return held.use(
+      await openForCommand(visits, { tenant, workspace }, request, { takeTurn: true, variables, signal }),
+    );
   }
 }

@@ -3,6 +3,7 @@ import type { FolderEntry, Sandbox } from '../../connectors/sandbox.ts';
 import type { Page, PageQuery } from '../../protocol/common.ts';
 import { BulkheadError } from '../../protocol/errors.ts';
 import { toPage } from '../../store/paging.ts';
+import type { Storage } from './storage.ts';
 import type { Unpacks } from './unpacks.ts';
 import type { Visit } from './visit.ts';
 import type { Visits } from './visits.ts';
@@ -20,10 +21,12 @@ export interface FileRequest {
 export class Files {
   readonly #visits: Visits;
   readonly #unpacks: Unpacks;
+  readonly #storage: Storage;
 
-  constructor(visits: Visits, unpacks: Unpacks) {
+  constructor(visits: Visits, unpacks: Unpacks, storage: Storage) {
     this.#visits = visits;
     this.#unpacks = unpacks;
+    this.#storage = storage;
   }
 
   async *read({ tenant, workspace, path, signal }: FileRequest): AsyncGenerator<Uint8Array> {
@@ -45,14 +48,15 @@ export class Files {
     );
   }
 
-  /** Takes its turn only when all of the content has come, so that a slow upload keeps no other writer waiting. */
-  async write({ tenant, workspace, path: given, signal }: FileRequest, content: Content): Promise<void> {
+  /** Takes its turn only when all of the content has come, so that a slow upload keeps no other writer waiting. `bytes` is its size, if that is known. */
+  async write({ tenant, workspace, path: given, signal }: FileRequest, content: Content, bytes = 0): Promise<void> {
     if (given.endsWith('/')) throw new BulkheadError('invalid_path', 'The path of a file cannot end in "/".');
     using visits = new DisposableStack();
     const open = async (takeTurn: boolean) =>
       visits.use(await this.#visits.open(tenant, workspace, { takeTurn, signal }));
     const upload = await open(false);
     const path = pathInside(upload.sandbox, given);
+    if (upload.row.transactional) await this.#storage.checkRoom(tenant, { bytes });
     let turn!: Visit;
     async function* untilTurn(): Content {
       yield* content;
@@ -68,7 +72,7 @@ export class Files {
   async remove({ tenant, workspace, path, signal }: FileRequest): Promise<void> {
     using visit = await this.#visits.open(tenant, workspace, { takeTurn: true, signal });
     await visit.sandbox.remove(pathInside(visit.sandbox, path));
-    await visit.commit();
+    if (await visit.commit()) this.#storage.freed(tenant);
   }
 }
 

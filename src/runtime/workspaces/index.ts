@@ -4,6 +4,7 @@ import type { Tasks } from '../../platform/tasks.ts';
 import type { Store } from '../../store/store.ts';
 import type { ListingCaches } from '../../store/trees/tree-store.ts';
 import type { TenantPolicy } from '../../tenants/policy.ts';
+import type { Slots } from '../limits/slots.ts';
 import { BackgroundCommands } from './background.ts';
 import { Captures } from './captures.ts';
 import { collectBlobs } from './collect.ts';
@@ -16,6 +17,7 @@ import type { Providers } from './providers.ts';
 import { SandboxTime } from './sandbox-time.ts';
 import { Snapshots } from './snapshots.ts';
 import { Stopper } from './stopper.ts';
+import { Storage } from './storage.ts';
 import { Sweep } from './sweep.ts';
 import type { Times } from './times.ts';
 import { Trees } from './trees.ts';
@@ -36,6 +38,7 @@ export interface WorkspaceServicesOptions {
   times: Times;
   runner: string;
   tasks: Tasks;
+  execSlots: Slots;
   logger: Logger;
 }
 
@@ -51,15 +54,16 @@ export function createWorkspaceServices(options: WorkspaceServicesOptions) {
   const unpacks = new Unpacks({ ...options, trees, lifecycle });
   const visits = new Visits({ ...options, sandboxTime, trees, captures, lifecycle, stopper, unpacks });
   const origins = new Origins({ ...options, trees });
-  const parts = { ...options, trees, captures, lifecycle, stopper, unpacks, visits, origins };
+  const collecting = { graceMs: times.blobGraceMs, treesInUse: (tenant: string) => visits.treesInUse(tenant) };
+  const storage = new Storage({ ...options, ...collecting });
+  const parts = { ...options, storage, trees, captures, lifecycle, stopper, unpacks, visits, origins };
   const background = new BackgroundCommands(parts);
   const snapshots = new Snapshots(parts);
   const workspaces = new Workspaces({ ...parts, background, snapshots });
   const keeper = new Keeper({ ...parts, workspaces });
   const sweep = new Sweep({ ...options, graceMs: times.strayGraceMs });
 
-  const collect = (signal: AbortSignal) =>
-    collectBlobs(store, { graceMs: times.blobGraceMs, treesInUse: (tenant) => visits.treesInUse(tenant), signal });
+  const collect = (signal: AbortSignal) => collectBlobs(store, { ...collecting, signal });
   const soon = (everyMs: number) => ({ everyMs, firstAfterMs: Math.min(everyMs, FIRST_PASS_MS) });
   const chores: Chore[] = [
     { name: 'stop abandoned commands', everyMs: 1000, pass: () => stopper.stopAbandoned() },
@@ -84,11 +88,13 @@ export function createWorkspaceServices(options: WorkspaceServicesOptions) {
     visits,
     origins,
     workspaces,
-    files: new Files(visits, unpacks),
+    files: new Files(visits, unpacks, storage),
     snapshots,
-    foreground: new ForegroundCommands(visits, policy),
+    foreground: new ForegroundCommands(parts),
     background,
     sweep,
+    storage,
+    execSlots: options.execSlots,
     sandboxTime,
     chores,
 
@@ -97,6 +103,7 @@ export function createWorkspaceServices(options: WorkspaceServicesOptions) {
       background.stopAll();
       captures.cancelAll();
       unpacks.stop();
+      storage.stop();
     },
   };
 }

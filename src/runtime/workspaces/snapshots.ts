@@ -6,10 +6,12 @@ import type { Snapshot } from '../../protocol/workspaces.ts';
 import { DEFAULT_LIMITS as VIRTUAL_LIMITS } from '../../sandbox-virtual/limits.ts';
 import type { Store } from '../../store/store.ts';
 import { ARCHIVE_LIMITS } from '../../store/trees/archive/import.ts';
+import type { CapturePurpose } from './captures.ts';
 import { snapshotNotFound } from './errors.ts';
 import { fitOver } from './fit-archive.ts';
 import type { Lifecycle } from './lifecycle.ts';
 import type { Origins } from './origins.ts';
+import type { Storage } from './storage.ts';
 import type { Trees } from './trees.ts';
 import type { Unpacking, Unpacks } from './unpacks.ts';
 import type { Visits } from './visits.ts';
@@ -23,6 +25,7 @@ export interface SnapshotsOptions {
   visits: Visits;
   unpacks: Unpacks;
   origins: Origins;
+  storage: Storage;
 }
 
 export interface Target {
@@ -42,7 +45,7 @@ export class Snapshots {
   async take(target: Target, name: string | undefined): Promise<Snapshot> {
     const { store, trees, lifecycle } = this.#options;
     const { owner } = await lifecycle.get(target.tenant, target.workspace);
-    const { tree } = await this.capture(target);
+    const { tree } = await this.capture(target, 'copy');
     const { size: bytes, count: entries } = await trees.of(target.tenant).folder(tree);
     const snapshot = {
       id: newId('snap'),
@@ -60,6 +63,7 @@ export class Snapshots {
 
   async delete(tenant: string, id: string): Promise<void> {
     if (!(await this.#options.store.forTenant(tenant).snapshots.delete(id))) throw snapshotNotFound();
+    this.#options.storage.freed(tenant);
   }
 
   async restore(target: Target, id: string): Promise<void> {
@@ -76,9 +80,10 @@ export class Snapshots {
   }
 
   /** The whole archive is read and checked before the workspace is touched. */
-  async importArchive(target: Target, archive: AsyncIterable<Uint8Array>, replace: boolean): Promise<void> {
-    const { lifecycle, trees } = this.#options;
+  async importArchive(target: Target, archive: AsyncIterable<Uint8Array>, replace: boolean, bytes = 0): Promise<void> {
+    const { lifecycle, trees, storage } = this.#options;
     const { provider } = await lifecycle.get(target.tenant, target.workspace);
+    await storage.checkRoom(target.tenant, { bytes });
     const limits = provider === 'virtual' ? VIRTUAL_ARCHIVE_LIMITS : ARCHIVE_LIMITS;
     const { importArchive } = await import('../../store/trees/archive/import.ts');
     const tree = await trees.write(target.tenant, (staged) => importArchive(staged, archive, limits, target.signal));
@@ -109,10 +114,14 @@ export class Snapshots {
   }
 
   /** Stores the files as they are now. `root` is their folder, as commands see it. */
-  async capture({ tenant, workspace, signal }: Target): Promise<{ tree: string; root: string }> {
-    const { visits, unpacks } = this.#options;
+  async capture(
+    { tenant, workspace, signal }: Target,
+    purpose: CapturePurpose = 'read',
+  ): Promise<{ tree: string; root: string }> {
+    const { visits, unpacks, storage } = this.#options;
     using visit = await visits.open(tenant, workspace, { signal });
-    const tree = await unpacks.apart(visit.row, signal, () => visit.capture(signal));
+    if (purpose === 'copy') await storage.checkRoom(tenant, { bytes: 1 });
+    const tree = await unpacks.apart(visit.row, signal, () => visit.capture(signal, purpose));
     return { tree, root: visit.sandbox.root };
   }
 

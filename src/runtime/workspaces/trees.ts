@@ -2,6 +2,7 @@ import type { Blobs } from '../../store/blob-store.ts';
 import type { Store } from '../../store/store.ts';
 import { StagedBlobs } from '../../store/trees/staged-blobs.ts';
 import { TreeStore, type ListingCaches } from '../../store/trees/tree-store.ts';
+import type { TreeMove } from '../../store/workspaces.ts';
 
 /** Each tenant's trees. */
 export class Trees {
@@ -18,10 +19,22 @@ export class Trees {
   }
 
   /** Stores what `work` puts in a few large writes, which are done when this resolves. */
-  async write<Result>(tenant: string, work: (trees: TreeStore) => Promise<Result>): Promise<Result> {
-    const { result, blobs } = await this.stage(tenant, work);
-    await this.#store.forTenant(tenant).blobs.put(blobs);
+  async write<Result>(
+    tenant: string,
+    work: (trees: TreeStore) => Promise<Result>,
+    { unlimited = false } = {},
+  ): Promise<Result> {
+    const stored = this.#store.forTenant(tenant)[unlimited ? 'unlimitedBlobs' : 'blobs'];
+    const staged = new StagedBlobs(stored);
+    const result = await work(new TreeStore(staged, this.#listings.of(tenant)));
+    await stored.put(await staged.finish());
     return result;
+  }
+
+  async shrinks(tenant: string, { from, to, blobs }: TreeMove): Promise<boolean> {
+    const { result } = await this.stage(tenant, (trees) => Promise.all([trees.folder(from), trees.folder(to)]), blobs);
+    const [before, after] = result;
+    return after.size < before.size || (after.size === before.size && after.count < before.count);
   }
 
   /** Leaves the last few megabytes that `work` puts for the caller to commit. */
@@ -33,6 +46,6 @@ export class Trees {
     const staged = new StagedBlobs(this.#store.forTenant(tenant).blobs);
     await staged.put(blobs);
     const result = await work(new TreeStore(staged, this.#listings.of(tenant)));
-    return { result, blobs: staged.pending() };
+    return { result, blobs: await staged.finish() };
   }
 }

@@ -6,7 +6,7 @@ import type { Store } from '../../store/store.ts';
 import { merge } from '../../store/trees/merge.ts';
 import type { TreeMove } from '../../store/workspaces.ts';
 import type { Variables } from '../../tenants/policy.ts';
-import type { Captures } from './captures.ts';
+import type { CapturePurpose, Captures } from './captures.ts';
 import type { Connection, Lifecycle } from './lifecycle.ts';
 import type { SandboxTime } from './sandbox-time.ts';
 import type { Stopper } from './stopper.ts';
@@ -69,7 +69,14 @@ export class Visit implements Disposable {
     const { tenant, id: workspaceId } = this.row;
     const base = this.row.instance!;
     let move: TreeMove = { workspaceId, from: base, to: draft.tree, blobs: draft.blobs };
-    while (!(await (write ? write(move) : store.forTenant(tenant).workspaces.moveTree(move)))) {
+    const make = write ?? ((move) => store.forTenant(tenant).workspaces.moveTree(move));
+    // Deleting a file stores new folders, and has to work for a tenant that has no room left.
+    const makeOrShrink = (move: TreeMove) =>
+      make(move).catch(async (error: unknown) => {
+        if (!isErrorOf(error, 'limit_exceeded') || !(await trees.shrinks(tenant, move))) throw error;
+        return make({ ...move, shrinks: true });
+      });
+    while (!(await makeOrShrink(move))) {
       const theirs = (await lifecycle.get(tenant, workspaceId)).instance!;
       const merged = await trees.stage(tenant, (staged) => merge(staged, base, draft.tree, theirs), draft.blobs);
       move = { workspaceId, from: theirs, to: merged.result, blobs: merged.blobs };
@@ -78,8 +85,8 @@ export class Visit implements Disposable {
   }
 
   /** Stores the files as a tree. */
-  capture(signal: AbortSignal): Promise<string> {
-    return this.#services.captures.take(this.row, this.sandbox, signal);
+  capture(signal: AbortSignal, purpose: CapturePurpose): Promise<string> {
+    return this.#services.captures.take(this.row, this.sandbox, signal, purpose);
   }
 
   [Symbol.dispose](): void {

@@ -22,6 +22,7 @@ import type { Lifecycle } from './lifecycle.ts';
 import type { Origin, Origins } from './origins.ts';
 import { checkBoundSecrets, checkOptions, lossOf, optionsIn, readyFor, specOf, type Providers } from './providers.ts';
 import type { Snapshots } from './snapshots.ts';
+import type { Storage } from './storage.ts';
 import type { Visits } from './visits.ts';
 
 export interface WorkspacesOptions {
@@ -33,6 +34,7 @@ export interface WorkspacesOptions {
   origins: Origins;
   snapshots: Snapshots;
   background: BackgroundCommands;
+  storage: Storage;
 }
 
 type Settings = Omit<NewWorkspace, 'provider'> & { provider: string };
@@ -101,6 +103,7 @@ export class Workspaces {
   create(tenant: string, request: NewWorkspace, signal: AbortSignal): Promise<Workspace> {
     return this.#create(tenant, request, signal, async () => {
       await this.check(tenant, request);
+      if (request.git) await this.#options.storage.checkRoom(tenant, { workspaces: 1, bytes: 1 });
       return this.plan(tenant, request, await this.#options.origins.resolve(tenant, request, signal), signal);
     });
   }
@@ -112,7 +115,7 @@ export class Workspaces {
       const original = await lifecycle.get(tenant, id);
       const settings = { ...inheritedFrom(original, request.provider), ...request };
       await this.check(tenant, settings);
-      const { tree } = await snapshots.capture({ tenant, workspace: id, signal });
+      const { tree } = await snapshots.capture({ tenant, workspace: id, signal }, 'copy');
       return this.plan(tenant, settings, { tree, spec: { forkOf: id } }, signal);
     });
   }
@@ -145,9 +148,10 @@ export class Workspaces {
   }
 
   /** For a workspace that has been condemned. If this fails, it is tried again later. */
-  destroy(row: WorkspaceRow): Promise<void> {
+  async destroy(row: WorkspaceRow): Promise<void> {
     this.#options.visits.evict(row);
-    return this.#options.lifecycle.destroy(row);
+    await this.#options.lifecycle.destroy(row);
+    this.#options.storage.freed(row.tenant);
   }
 
   async #create(

@@ -11,6 +11,7 @@ export const BLOB_OVERHEAD_BYTES = 256;
 export class StagedBlobs implements BlobStore {
   readonly #store: BlobStore;
   readonly #staged: Blobs = new Map();
+  readonly #spilled: string[] = [];
   #bytes = 0;
 
   constructor(store: BlobStore) {
@@ -20,6 +21,12 @@ export class StagedBlobs implements BlobStore {
   /** The blobs that have not reached the store. */
   pending(): Blobs {
     return new Map(this.#staged);
+  }
+
+  /** Call when the root is about to be named. Resolves with the blobs to commit together with it. */
+  async finish(): Promise<Blobs> {
+    if (this.#spilled.length > 0) await this.#store.keep?.(this.#spilled.splice(0));
+    return this.pending();
   }
 
   async get(hashes: readonly string[]): Promise<Buffer[]> {
@@ -42,6 +49,7 @@ export class StagedBlobs implements BlobStore {
     const batch = this.pending();
     if (batch.size > 0) await this.#store.put(batch);
     for (const [hash, bytes] of batch) {
+      this.#spilled.push(hash);
       if (this.#staged.delete(hash)) this.#bytes -= bytes.length + BLOB_OVERHEAD_BYTES;
     }
   }

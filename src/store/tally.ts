@@ -1,0 +1,66 @@
+import { sql } from 'kysely';
+import type { Limits } from '../protocol/limits.ts';
+import type { ConversationRow, Db } from './schema.ts';
+import { sumOf, type Totals } from './totals.ts';
+
+/** A tenant's unsettled work. It is counted from the conversations' rows each time, so no crash can make it drift. */
+export interface Load {
+  /** Submissions. The others count conversations. */
+  pending: number;
+  /** Those that hold one of the `concurrentRuns`. */
+  running: number;
+  /** Those that gave their slot up to wait for another, and want one again. */
+  returning: number;
+  /** Those that wait for nothing but a slot. */
+  lined: number;
+}
+
+export type Tally = Load & Totals;
+
+const LOAD = ['pending', 'running', 'returning', 'lined'] as const;
+const TALLY = [...LOAD, 'bytes', 'unnamed_bytes', 'workspaces'] as const;
+
+export const emptyTally = (): Tally => Object.fromEntries(TALLY.map((name) => [name, 0])) as unknown as Tally;
+
+/** One row's part in its tenant's load. `ROW_LOAD` says the same in SQL. */
+export function loadOf(row: ConversationRow | undefined): Load {
+  const pending = row ? row.admitted - row.settled : 0;
+  const one = (fits: boolean): number => Number(pending > 0 && fits);
+  return {
+    pending,
+    running: one(row?.runner !== null && row?.aside === null),
+    returning: one(row?.runner !== null && row?.aside === 'returning'),
+    lined: one(row?.runner === null && !row.waiting_until),
+  };
+}
+
+const ROW_LOAD = sql.raw(`admitted - settled,
+  case when runner is not null and aside is null then 1 else 0 end,
+  case when runner is not null and aside = 'returning' then 1 else 0 end,
+  case when runner is null and coalesce(waiting_until, 0) = 0 then 1 else 0 end`);
+
+export function addLoad(tally: Load, load: Load, sign: 1 | -1): void {
+  for (const name of LOAD) tally[name] += sign * load[name];
+}
+
+export const limitsLoad = (limits: Limits): boolean =>
+  (limits.concurrentRuns ?? limits.queuedSubmissions ?? null) !== null;
+
+export const limitsTally = (limits: Limits): boolean =>
+  limitsLoad(limits) || (limits.storageBytes ?? limits.workspaces ?? null) !== null;
+
+const SUMS = sql.join(TALLY.map((name) => sql`${sumOf(name)} as ${sql.ref(name)}`));
+
+/** In one statement, however many tenants. Only those in `withLoad` have their conversations counted. */
+export async function readTallies(db: Db, tenants: readonly string[], withLoad = tenants): Promise<Map<string, Tally>> {
+  const { rows } = await sql<Tally & { tenant: string }>`
+    select tenant, ${SUMS} from (
+      select tenant, 0 as pending, 0 as running, 0 as "returning", 0 as lined, bytes, unnamed_bytes, workspaces
+      from tenant_totals where tenant in (${sql.join(tenants)})
+      union all
+      select tenant, ${ROW_LOAD}, 0, 0, 0
+      from conversations where admitted > settled and tenant in (${sql.join(withLoad.length > 0 ? withLoad : [null])})
+    ) parts group by tenant`.execute(db);
+  const found = new Map(rows.map((row) => [row.tenant, row]));
+  return new Map(tenants.map((tenant) => [tenant, found.get(tenant) ?? emptyTally()]));
+}
