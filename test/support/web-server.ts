@@ -26,7 +26,7 @@ export interface Seen {
 }
 
 /**
- * A site on loopback that records its requests. `/echo` repeats the request's headers as JSON, `/gzip` does so
+ * A site on loopback that records its requests. `/echo[/STATUS]` repeats the request's headers as JSON, `/gzip` does so
  * compressed, `/mirror` sends the body back, `/status/N` has that status, `/redirect/N?to=URL` redirects, and `/hang`
  * sends one line and no end. Anything else says hello.
  */
@@ -41,7 +41,10 @@ export async function startWebServer(
     seen.push({ method, path, headers, body });
     const url = new URL(path, 'http://site.test');
     const [, route, status] = url.pathname.split('/');
-    if (route === 'echo') response.setHeader('x-echo', headers.authorization ?? '').end(JSON.stringify(headers));
+    if (route === 'echo')
+      response
+        .writeHead(Number(status ?? 200), { 'x-echo': headers.authorization ?? '' })
+        .end(JSON.stringify({ ...headers, message: `Bad ${headers.authorization ?? headers['x-api-key']}` }));
     else if (route === 'gzip') response.setHeader('content-encoding', 'gzip').end(gzipSync(JSON.stringify(headers)));
     else if (route === 'mirror') response.end(body);
     else if (route === 'status') response.writeHead(Number(status)).end('sorry\n');
