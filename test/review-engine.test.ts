@@ -255,6 +255,11 @@ test('a later review sees only what is new, through a merge from the base and a 
 
   const forgotten = await review([submit()], { earlier: { ...earlier, head: 'f'.repeat(40) } });
   expect([forgotten.report.since, forgotten.conversations[0]!.paths]).toEqual([undefined, ['a.txt', 'b.txt']]);
+
+  const last = origin.git(['rev-parse', 'HEAD']);
+  origin.commit({ 'b.txt': 'b\n' });
+  const withdrawn = await review([submit()], { earlier: { head: last, findings: findings.slice(2) } });
+  expect(withdrawn).toMatchObject({ conversations: [{ paths: ['b.txt'] }], report: { fixed: ['f3'], files: [{}] } });
 });
 
 test('the second pass dismisses what it refutes, and nothing if it fails', async () => {
@@ -283,8 +288,14 @@ test('a model is reminded, told of invalid arguments, and stopped if it never en
 
   const reads = { calls: Array.from({ length: 10 }, () => ({ name: 'read', input: { path: 'a.txt' } })) };
   const { requests } = await review([...Array(11).fill(reads), submit()]);
-  expect(said(requests.at(-1)!, 'tool').filter((result) => result.includes('denies'))).toHaveLength(10);
+  expect(said(requests.at(-1)!, 'tool').filter((result) => result.includes('used up')).length).toBeGreaterThanOrEqual(
+    10,
+  );
   await expect(review([...Array(12).fill(reads), submit()])).rejects.toThrow('made 120 tool calls');
+  const capped = await review([reads, reads, submit()], { caps: { turns: 3 } });
+  expect(said(capped.requests.at(-1)!, 'tool').map((result) => result.includes('used up'))).toEqual(
+    [false, true].flatMap((isRefused) => Array(10).fill(isRefused)),
+  );
   await expect(review([reads, reads, submit()], { caps: { turns: 2 } })).rejects.toMatchObject({
     type: 'budget_exceeded',
   });

@@ -9,7 +9,7 @@ import { callsOf, type Entry, type ResultEntry, type UserEntry } from './history
 export type ThreadId = string | undefined;
 
 /** What belongs to the running submission, and is forgotten when the next one starts. */
-interface Progress {
+export interface Progress {
   delivery: DeliveredMessage;
   resultSchema?: unknown;
   budget?: Budget;

@@ -4,14 +4,10 @@ import type { ReadLines } from './anchor.ts';
 import { findMergeBase, isCommitId, resolveCommit } from './git/commits.ts';
 import { diffCommits } from './git/diff.ts';
 import type { Repository } from './git/repository.ts';
-import type { Change, ChangedFile, EarlierFinding, Hunk } from './types.ts';
+import type { Change, ChangedFile, EarlierFinding, EarlierReview, Hunk } from './types.ts';
 
 /** The change as it was at an earlier head. Undefined if a force-push has left no trace of that. */
-export async function earlierChange(
-  repository: Repository,
-  base: string,
-  head: string,
-): Promise<ChangedFile[] | undefined> {
+async function earlierChange(repository: Repository, base: string, head: string): Promise<ChangedFile[] | undefined> {
   if (!isCommitId(head)) return undefined;
   try {
     const mergeBase = await findMergeBase(repository, base, await resolveCommit(repository, head));
@@ -39,12 +35,24 @@ function newPartOf(now: ChangedFile, before: ChangedFile | undefined): ChangedFi
 
 /**
  * The hunks that the earlier change did not have. Comparing the two changes, and not the two heads, leaves out what a
- * rebase or a merge from the base brought along.
+ * rebase or a merge from the base brought along. Undefined if there is no earlier change to compare with.
  */
-export function whatIsNew(files: ChangedFile[], before: ChangedFile[], unreviewed: string[] = []): ChangedFile[] {
+export async function whatIsNew(
+  repository: Repository,
+  { base, head, files }: Change,
+  earlier: EarlierReview | undefined,
+): Promise<ChangedFile[] | undefined> {
+  const before = earlier?.head && (await earlierChange(repository, base, earlier.head));
+  if (!before) return undefined;
   const reviewed = new Map(before.map((file) => [file.path, file]));
-  for (const path of unreviewed) reviewed.delete(path);
-  return files.flatMap((file) => newPartOf(file, reviewed.get(file.path)));
+  for (const path of earlier.unreviewed ?? []) reviewed.delete(path);
+  const fresh = files.flatMap((file) => newPartOf(file, reviewed.get(file.path)));
+
+  // A file that was taken back is in the change no more, but the rest may have relied on it.
+  for (const { path } of files) reviewed.delete(path);
+  if (reviewed.size === 0) return fresh;
+  const steps = await diffCommits(earlier.head!, head, repository.git);
+  return [...fresh, ...steps.filter(({ path }) => reviewed.has(path))];
 }
 
 const squeezed = (text: string): string => text.replaceAll(/\s+/g, '');
@@ -65,6 +73,7 @@ export async function findFixed(earlier: EarlierFinding[], evidence: Evidence): 
   const fixed: string[] = [];
   for (const { id, path: before, title, code } of earlier) {
     const path = change.files.find(({ oldPath }) => oldPath === before)?.path ?? before;
+    // In another file, the same title means that the defect has moved, unless a reviewer says otherwise.
     if (reported.some((finding) => finding.title === title && (finding.path === path || !claimed.has(id)))) continue;
     const isGone = async () =>
       !!code && !unseen.has(path) && !squeezed((await read(path))?.join('') ?? '').includes(squeezed(code));

@@ -1,6 +1,6 @@
 import { BulkheadError } from '../protocol/errors.ts';
 import type { Skipped } from '../protocol/reviews.ts';
-import { earlierChange, whatIsNew } from './earlier.ts';
+import { whatIsNew } from './earlier.ts';
 import { findMergeBase, resolveCommit, resolveHead } from './git/commits.ts';
 import { diffCommits } from './git/diff.ts';
 import type { Repository } from './git/repository.ts';
@@ -44,10 +44,11 @@ export async function prepare({ runtime }: Engine, request: ReviewRequest, repos
     throw new BulkheadError('model_key_missing', 'There is no model to review with.', { details });
   }
 
-  const before = earlier?.head ? await earlierChange(repository, change.base, earlier.head) : undefined;
-  const fresh = before ? whatIsNew(change.files, before, earlier?.unreviewed) : change.files;
-  const skipped = await findSkipped(change.files, rules, git);
-  const wanted = fresh.filter(({ path }) => !skipped.has(path));
+  const fresh = await whatIsNew(repository, change, earlier);
+  // Of the new ones, only a file that was taken back is not in the change.
+  const everyFile = new Map([...(fresh ?? []), ...change.files].map((file) => [file.path, file]));
+  const skipped = await findSkipped([...everyFile.values()], rules, git);
+  const wanted = (fresh ?? change.files).filter(({ path }) => !skipped.has(path));
   const { shares, leftOut } = splitChange(wanted, rules);
   for (const path of leftOut) skipped.set(path, 'budget');
 
@@ -55,5 +56,5 @@ export async function prepare({ runtime }: Engine, request: ReviewRequest, repos
   const tree = needsFiles
     ? await runtime.trees.write(request.tenant, (trees) => storeHead(repository, change, trees))
     : undefined;
-  return { request, change, since: before && earlier?.head, rules, model, shares, skipped, tree };
+  return { request, change, since: fresh && earlier?.head, rules, model, shares, skipped, tree };
 }

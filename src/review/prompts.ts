@@ -1,6 +1,6 @@
 import { hash } from 'node:crypto';
 import type { Finding } from '../protocol/reviews.ts';
-import { isUnder, type Rules } from './rules.ts';
+import { isAbove, type Rules } from './rules.ts';
 import { describeFile, type Share } from './split.ts';
 import type { Change, ReviewRequest } from './types.ts';
 
@@ -28,7 +28,8 @@ export function untrusted(...sections: Section[]): string {
 }
 
 export function rulesFor({ instructions, guides }: Rules, { paths }: Share): string {
-  const fitting = guides.filter((guide) => paths.some((path) => isUnder(guide.path, path)));
+  const applies = isAbove(paths);
+  const fitting = guides.filter(({ path }) => applies(path));
   const sections = fitting.map(({ path, text }) => `## ${path}, as it is on the base branch\n\n${text}`);
   return clip(join(...instructions, ...sections), MAX_RULES_LENGTH).toWellFormed();
 }

@@ -55,7 +55,7 @@ async function secondPass(engine: Engine, prepared: Prepared, lists: Finding[][]
 }
 
 function summarize({ change, since }: Prepared, reviews: Outcome<'review'>[], checks: Outcome<'check'>[]): string {
-  if (change.files.length === 0) return 'There is no change to review.';
+  if (change.files.length === 0 && reviews.length === 0) return 'There is no change to review.';
   if (reviews.length === 0) return since ? 'There is nothing new to review.' : 'Every changed file was skipped.';
   const summaries = new Set(reviews.flatMap(({ submitted }) => submitted.at(-1)?.summary.trim() || []));
   const failure = checks.find(({ error }) => error)?.error;

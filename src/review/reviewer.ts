@@ -1,18 +1,13 @@
 import { z } from 'zod';
-import { useApprovals } from '../agent/hooks/approvals.ts';
 import { useAgentFinish, useAgentStart, useInitialData, usePersistentState } from '../agent/hooks/conversation.ts';
-import { rootFrameFor } from '../agent/hooks/frame.ts';
 import { useInstruction, useModel, useSandbox } from '../agent/hooks/resources.ts';
 import { useTool } from '../agent/hooks/tools.ts';
 import { Durability } from '../protocol/agents.ts';
-import { BulkheadError } from '../protocol/errors.ts';
 import { AnyCaseSeverity } from '../protocol/reviews.ts';
 import { Provider } from '../protocol/sandboxes.ts';
+import { useAllowance } from './allowance.ts';
 import { CHECK_INSTRUCTIONS, REVIEW_INSTRUCTIONS } from './instructions.ts';
 
-const MAX_TOOL_CALLS = 100;
-/** Calls past the limit are refused. This many of them end the review. */
-const MAX_REFUSED_CALLS = 20;
 const MAX_REMINDERS = 2;
 
 /** A bad place costs a finding its anchor, and nothing more. */
@@ -71,24 +66,13 @@ const Assignment = z.strictObject({
 });
 export type Assignment = z.infer<typeof Assignment>;
 
-function useCallLimit(submit: string): void {
-  const calls = rootFrameFor('useCallLimit').instance.toolCalls;
-  if (calls >= MAX_TOOL_CALLS + MAX_REFUSED_CALLS)
-    throw new BulkheadError('result_unavailable', `The model made ${calls} tool calls, and did not come to an end.`);
-  if (calls < MAX_TOOL_CALLS) return;
-  useApprovals({ '*': 'deny', [submit]: 'allow' });
-  useInstruction(
-    `Your tool calls are used up. Finish now, with ${submit} if it is due, and say what you left unchecked.`,
-  );
-}
-
 function Reviewer(): string {
   const { task, model, provider, rules } = useInitialData<Assignment>();
   const { instructions, ...tool }: Task = TASKS[task];
   const [reminders, setReminders] = usePersistentState('reminders', MAX_REMINDERS);
   useModel(model);
   useSandbox({ provider });
-  useCallLimit(tool.name);
+  useAllowance(tool.name);
   if (rules) useInstruction(`# The project's rules\n\n${rules}`);
   // The arguments are read from the conversation afterwards.
   useTool({ ...tool, durable: true, run: () => (setReminders(0), { output: 'Received.', terminate: true }) });

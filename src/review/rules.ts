@@ -10,7 +10,7 @@ import { listPaths, readBlobs } from './git/contents.ts';
 import { PathList } from './path-list.ts';
 
 const MAX_FILE_BYTES = 64 * 1024;
-const MAX_GUIDES = 20;
+const MAX_GUIDES = 100;
 const SETTINGS_FILE = /^\.bulkhead\/review\.ya?ml$/i;
 const GUIDE_FILE = /^([^\n]*\/)?AGENTS\.md$/i;
 
@@ -63,8 +63,12 @@ export function parseSettings(text: string, what: string): Omit<Rules, 'guides'>
   };
 }
 
-export const isUnder = (guide: string, path: string): boolean =>
-  !guide.includes('/') || path.startsWith(`${dirname(guide)}/`);
+/** Returns whether a file's folder holds one of `paths`, at any depth. */
+export function isAbove(paths: string[]): (file: string) => boolean {
+  const folders = new Set<string>();
+  for (let path of paths) while (!folders.has((path = dirname(path)))) folders.add(path);
+  return (file) => folders.has(dirname(file));
+}
 
 /** From the base commit, so that a change has no say in how it is reviewed. */
 export async function readRules(base: string, changed: string[], git: GitOptions): Promise<Rules> {
@@ -72,12 +76,9 @@ export async function readRules(base: string, changed: string[], git: GitOptions
   const settingsPath = all.find((path) => SETTINGS_FILE.test(path));
   const guidePaths = all
     .filter((path) => GUIDE_FILE.test(path))
+    .filter(isAbove(changed))
     .sort((a, b) => a.length - b.length)
-    .values()
-    .take(1000)
-    .filter((guide) => changed.some((path) => isUnder(guide, path)))
-    .take(MAX_GUIDES)
-    .toArray();
+    .slice(0, MAX_GUIDES);
   const paths = [...guidePaths, ...(settingsPath ? [settingsPath] : [])];
   const names = paths.map((path) => `${base}:${path}`);
   const blobs = await Array.fromAsync(readBlobs(names, MAX_FILE_BYTES, git));

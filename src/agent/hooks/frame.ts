@@ -3,6 +3,7 @@ import type { Budget } from '../../protocol/budgets.ts';
 import type { DeliveredMessage } from '../../protocol/deliveries.ts';
 import { BulkheadError } from '../../protocol/errors.ts';
 import type { SandboxChoice } from '../../protocol/sandboxes.ts';
+import type { Progress } from '../journal.ts';
 import type { McpConnectionDefinition } from '../mcp/definition.ts';
 import type { Skill } from '../skills/skill.ts';
 import type { ApprovalRules } from './approvals.ts';
@@ -23,8 +24,7 @@ import type {
 export interface Instance {
   state: ReadonlyMap<string, unknown>;
   initialData: unknown;
-  /** How many the running submission has made. */
-  toolCalls: number;
+  readonly progress: Progress;
   updateState(name: string, update: (current: unknown) => unknown): void;
   writeData(name: string, data: unknown): void;
   dispatch(message: MessageInput): Promise<DispatchReceipt>;

@@ -33,8 +33,8 @@ export class Session implements Disposable {
         return stateAtReply && unansweredCalls(history).length > 0 ? stateAtReply : state;
       },
       initialData: host.journal.initialData,
-      get toolCalls() {
-        return host.journal.progress.toolCalls.length;
+      get progress() {
+        return host.journal.progress;
       },
       updateState: (name, update) => this.#writer(name).updateState(name, update),
       writeData: (name, data) => host.showData(name, data),

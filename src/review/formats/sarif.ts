@@ -9,7 +9,10 @@ const artifactAt = (path: string) => ({
 });
 
 /** In a message, braces are placeholders and square brackets make links (SARIF 2.1.0, 3.11.5 and 3.11.6). */
-const message = (text: string) => ({ text: text.replaceAll(/[{}]/g, '$&$&').replaceAll(/[[\]]/g, '\\$&') });
+function message(given: string) {
+  const text = given.replaceAll(/[{}]/g, '$&$&');
+  return { text: text.includes('](') ? text.replaceAll(/[[\]\\]/g, '\\$&') : text };
+}
 
 function toResult({ path, line, endLine = line, severity, title, body, suggestion, code }: Finding) {
   const artifactLocation = artifactAt(path);
