@@ -108,14 +108,19 @@ describe('a pull request', () => {
     expect(await reviews()).toMatchObject([{ head: pull.head, state: 'completed' }]);
   });
 
-  test('gets a failed check run, without the reason, if the model never submits', async () => {
+  test('gets a failed check run, without the reason, if the model never submits, and can be re-run', async () => {
     const { tenant, repository, open, send, quiet, reviews } = await team();
-    await send(open({ 'total.js': CODE }, [{ text: 'Looks fine.' }]), 'opened');
+    const pull = open({ 'total.js': CODE }, [{ text: 'Looks fine.' }]);
+    await send(pull, 'opened');
     await quiet();
     const [{ state, error }] = await reviews();
     expect([state, error.type, conclusions(repository)]).toEqual(['failed', 'result_unavailable', ['failure']]);
     expect(JSON.stringify(repository.checkRuns)).not.toContain(error.message);
     expect(await workspacesOf(tenant)).toEqual([]);
+
+    pull.fields.body = script([submit()]);
+    await world.app.deliver(world.app.rerunEvent(repository)).then(quiet);
+    expect(conclusions(repository)).toEqual(['failure', 'success']);
   });
 
   test('waits out both kinds of rate limit, holding up no other tenant and repeating nothing', async () => {
@@ -165,7 +170,7 @@ describe('a delivery', () => {
     }
     expect((await world.app.deliver(world.app.pullEvent(pull, 'labeled'))).outcome).toBe('ignored');
     expect((await world.app.deliver(delivery, { 'x-github-event': 'ping' })).outcome).toBe('ignored');
-    const unbound = world.app.installationEvent(world.app.install('nobody'), 'created');
+    const unbound = world.app.installationEvent(world.app.install('nobody'), 'suspend');
     expect((await world.app.deliver(unbound)).outcome).toBe('not_connected');
     expect(await world.db.selectFrom('jobs').selectAll().where('tenant', '=', tenant.id).execute()).toEqual([]);
   });

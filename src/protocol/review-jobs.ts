@@ -2,7 +2,7 @@ import { z } from 'zod';
 import { Caps } from './budgets.ts';
 import { Id, Name, textWithoutNul, Time, VariableName } from './common.ts';
 import type { ErrorBody } from './errors.ts';
-import { ReviewReport, Severity } from './reviews.ts';
+import { AnyCaseSeverity, ReviewReport } from './reviews.ts';
 import { GitSource } from './sandboxes.ts';
 
 const Ref = textWithoutNul(256).min(1);
@@ -11,7 +11,7 @@ const Ref = textWithoutNul(256).min(1);
 export const reviewChoices = {
   model: z.string().min(1).max(256).optional().describe("Default: the rules' model, or else the operator's"),
   budget: Caps.optional().describe('The most that one review may spend'),
-  failOn: Severity.optional().describe('Fail the check run on a finding of this severity or above'),
+  failOn: AnyCaseSeverity.optional().describe('Fail the check run on a finding of this severity or above'),
 };
 
 const GitChange = z.strictObject({

@@ -76,6 +76,12 @@ export function reviewQueries(db: Db, tenant: string) {
       return (subject === undefined ? query : query.where('subject', '=', subject)).execute();
     },
 
+    /** The later reviews of the same pull request and commit that have begun. */
+    repeatsOf({ id, subject, head }: ReviewOutline): Promise<ReviewOutline[]> {
+      const query = reviews().select(OUTLINE).where('id', '>', id).where('subject', '=', subject);
+      return query.where('head', '=', head).where('state', '!=', 'queued').execute();
+    },
+
     /** In one commit with its job. False if its idempotency key is taken. */
     insert(row: ReviewRow, job: NewJob): Promise<boolean> {
       return db.transaction().execute(async (trx) => {

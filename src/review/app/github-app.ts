@@ -7,6 +7,13 @@ import { repositoryPath } from '../github/pulls.ts';
 import type { AppConfig } from './config.ts';
 
 const TIMEOUT_MS = 30_000;
+/** An App can be renamed, but all tenants share its rate limit. */
+const PROFILE_KEPT_MS = 10 * 60_000;
+
+interface Profile {
+  slug: string;
+  html_url: string;
+}
 
 export type Permissions = Partial<Record<'contents' | 'pull_requests' | 'checks', 'read' | 'write'>>;
 
@@ -35,15 +42,18 @@ const unlessMissing = (error: unknown): undefined => {
 export class GitHubApp {
   readonly config: AppConfig;
   readonly #guard: AddressGuard;
+  #known: { profile: Profile; until: number } | undefined;
 
   constructor(config: AppConfig, guard: AddressGuard) {
     this.config = config;
     this.#guard = guard;
   }
 
-  /** Read each time, since an App can be renamed. */
-  profile(signal: AbortSignal): Promise<{ slug: string; html_url: string }> {
-    return this.#asApp(signal).request('GET', '/app');
+  async profile(signal: AbortSignal): Promise<Profile> {
+    if (this.#known && Date.now() < this.#known.until) return this.#known.profile;
+    const profile = await this.#asApp(signal).request<Profile>('GET', '/app');
+    this.#known = { profile, until: Date.now() + PROFILE_KEPT_MS };
+    return profile;
   }
 
   installation(id: number, signal: AbortSignal): Promise<GitHubInstallation | undefined> {

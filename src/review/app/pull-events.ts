@@ -19,10 +19,10 @@ export async function followPull(
   { tenant, key, payload, failures, signal }: Job<PullEvent>,
 ): Promise<void> {
   const { access, reviews, installations } = parts;
-  const { installation, pullRequest, updatedAt } = payload;
+  const { installation, pullRequest, updatedAt, isRerun } = payload;
   const github = access.github(tenant, payload, { pull_requests: 'read' }, signal);
   const pull = await getPull(github, pullRequest);
-  if (Date.parse(pull.updated_at) < Date.parse(updatedAt) && failures < MAX_WAITS)
+  if (updatedAt && Date.parse(pull.updated_at) < Date.parse(updatedAt) && failures < MAX_WAITS)
     throw new GitHubError('github_unavailable', "GitHub's API does not show the event's change yet.", {});
 
   const head = pull.head.sha;
@@ -33,11 +33,13 @@ export async function followPull(
     else if (UNFINISHED.includes(row.state) && (row.head ?? head) !== head) await reviews.drop(row, OUTDATED);
   }
 
+  if (pull.state === 'closed') return;
   const { drafts, forks, ...choices } = (await installations.get(tenant, installation)).settings;
   const isFork = pull.head.repo?.full_name !== pull.base.repo.full_name;
-  if (pull.state === 'closed' || (pull.draft && !drafts) || (isFork && !forks)) return;
   const latest = own.find((row) => requestOf(row).post);
-  if (latest?.head === head && latest.state !== 'failed' && latest.state !== 'aborted') return;
+  const state = latest?.head === head ? latest.state : undefined;
+  if (state && UNFINISHED.includes(state)) return;
+  if (!isRerun && (state === 'completed' || (pull.draft && !drafts) || (isFork && !forks))) return;
   await reviews.start(
     tenant,
     { installation, pullRequest, post: true, ...choices },

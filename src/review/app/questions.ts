@@ -11,6 +11,7 @@ import { withoutMarker } from '../github/markers.ts';
 import { getPull, pullPath, repositoryPath } from '../github/pulls.ts';
 import { untrusted } from '../prompts.ts';
 import type { Parts } from '../service/parts.ts';
+import { mayPass } from '../service/passing.ts';
 import { isForReplies, requestOf, reviewersOf, subjectOf } from '../service/records.ts';
 import { appMissing } from './github-app.ts';
 import { QUESTION_JOB, type Question } from './webhook.ts';
@@ -63,7 +64,7 @@ async function ask({ runtime }: Parts, key: ConversationKey, body: string, { pay
   try {
     ({ submissionId } = await conversations.send(key, { kind: 'user', body, idempotencyKey: `comment ${payload.id}` }));
   } catch (error) {
-    if (!(error instanceof BulkheadError)) throw error;
+    if (!(error instanceof BulkheadError) || mayPass(error)) throw error;
     // The thread's first comment has been edited since an earlier attempt.
     if (error.type !== 'submission_conflict') return apology(error.type);
     submissionId = error.meta!.submissionId as string;

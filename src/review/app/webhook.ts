@@ -9,12 +9,12 @@ export const PULL_JOB = 'github.pull';
 export const QUESTION_JOB = 'github.question';
 export const INSTALLATION_JOB = 'github.installation';
 
-const PULL_ACTIONS = ['opened', 'reopened', 'ready_for_review', 'synchronize', 'closed'];
-
 export type AppTarget = PullTarget & { installation: number };
 
 export interface PullEvent extends AppTarget {
-  updatedAt: string;
+  updatedAt?: string;
+  /** Someone with write access pressed "Re-run". */
+  isRerun?: boolean;
 }
 
 /** A comment that may be meant for the App. */
@@ -32,6 +32,11 @@ const Envelope = z.object({ action: z.string().optional(), installation: z.objec
 const inRepository = { repository: z.object({ full_name: z.string() }) };
 const Numbered = z.object({ number: z.int() });
 const OnPull = z.object({ ...inRepository, pull_request: Numbered.extend({ updated_at: z.string() }) });
+const OnCheck = z.object({
+  ...inRepository,
+  check_run: z.object({ external_id: z.string().nullable() }).optional(),
+  check_suite: z.object({ pull_requests: z.array(Numbered) }).optional(),
+});
 const Commented = z.object({
   ...inRepository,
   pull_request: Numbered.optional(),
@@ -55,12 +60,26 @@ export function checkSignature(secret: string, body: Uint8Array, header: string 
 
 type Work = Omit<NewJob, 'key'>;
 
+/** In a lane of its own, or it would wait for the very review that it is to abort. */
+const pullJob = (event: PullEvent): Work => ({
+  kind: PULL_JOB,
+  lane: `events ${subjectOf(event.pullRequest)}`,
+  payload: event,
+});
+
 function onPull(installation: number, payload: unknown): Work {
   const { repository, pull_request } = validate(OnPull, payload, 'event');
   const pullRequest = { repository: repository.full_name, number: pull_request.number };
-  const event: PullEvent = { installation, pullRequest, updatedAt: pull_request.updated_at };
-  // A lane of its own, or it would wait for the very review that it is to abort.
-  return { kind: PULL_JOB, lane: `events ${subjectOf(pullRequest)}`, payload: event };
+  return pullJob({ installation, pullRequest, updatedAt: pull_request.updated_at });
+}
+
+function onRerun(installation: number, payload: unknown): Work | undefined {
+  const { repository, check_run, check_suite } = validate(OnCheck, payload, 'event');
+  // GitHub lists no pull request from a fork, but our own check run has the number in its id.
+  const number =
+    check_suite?.pull_requests[0]?.number ?? Number(/^bulkhead-(\d+)$/.exec(check_run?.external_id ?? '')?.[1]);
+  if (!number) return undefined;
+  return pullJob({ installation, pullRequest: { repository: repository.full_name, number }, isRerun: true });
 }
 
 function onComment(installation: number, payload: unknown): Work | undefined {
@@ -75,14 +94,27 @@ function onComment(installation: number, payload: unknown): Work | undefined {
   return { kind: QUESTION_JOB, lane: subjectOf(pullRequest), payload: question };
 }
 
+const onInstallation = (id: number): Work => ({ kind: INSTALLATION_JOB, lane: `installation ${id}`, payload: id });
+
+/** By `event.action`. */
+const READERS = new Map<string, (installation: number, payload: unknown) => Work | undefined>([
+  ['pull_request.opened', onPull],
+  ['pull_request.reopened', onPull],
+  ['pull_request.ready_for_review', onPull],
+  ['pull_request.synchronize', onPull],
+  ['pull_request.closed', onPull],
+  ['check_run.rerequested', onRerun],
+  ['check_suite.rerequested', onRerun],
+  ['issue_comment.created', onComment],
+  ['pull_request_review_comment.created', onComment],
+  ['installation.suspend', onInstallation],
+  ['installation.unsuspend', onInstallation],
+  ['installation.deleted', onInstallation],
+]);
+
 /** The job that a verified delivery calls for, if any. */
 export function readDelivery(event: string, payload: unknown): { installation: number; work: Work } | undefined {
-  const { action = '', installation: { id } = {} } = validate(Envelope, payload, 'event');
-  if (id === undefined) return undefined;
-  let work: Work | undefined;
-  if (event === 'installation') work = { kind: INSTALLATION_JOB, lane: `installation ${id}`, payload: id };
-  if (event === 'pull_request' && PULL_ACTIONS.includes(action)) work = onPull(id, payload);
-  if (['issue_comment', 'pull_request_review_comment'].includes(event) && action === 'created')
-    work = onComment(id, payload);
-  return work && { installation: id, work };
+  const { action, installation } = validate(Envelope, payload, 'event');
+  const work = installation && READERS.get(`${event}.${action}`)?.(installation.id, payload);
+  return work && { installation: installation.id, work };
 }

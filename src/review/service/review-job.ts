@@ -1,5 +1,6 @@
 import { addAbortListener } from 'node:events';
-import { BulkheadError, isErrorOf, type ErrorBody, type ErrorType } from '../../protocol/errors.ts';
+import { BulkheadError, isErrorOf, type ErrorBody } from '../../protocol/errors.ts';
+import type { Settlement } from '../../protocol/messages.ts';
 import type { ReviewReport } from '../../protocol/reviews.ts';
 import { jobCancelled, type Job } from '../../runtime/outbox/job.ts';
 import type { ReviewRow } from '../../store/reviews.ts';
@@ -13,18 +14,10 @@ import { getPull } from '../github/pulls.ts';
 import { runReview } from '../review.ts';
 import type { ReviewRequest } from '../types.ts';
 import type { Parts } from './parts.ts';
+import { mayPass } from './passing.ts';
 import { requestOf, type PullTarget } from './records.ts';
 import { aborted, OUTDATED } from './reviews.ts';
 
-/** What may pass. The rest would come again: a reviewer that failed, for one, has had its own retries. */
-const PASSING: ErrorType[] = [
-  'git_remote_error',
-  'git_timeout',
-  'github_rate_limited',
-  'github_unavailable',
-  'runtime_unavailable',
-  'storage_full',
-];
 /** A pull request's review waits out an outage of GitHub. A URL that does not answer is more likely wrong. */
 const MAX_URL_FAILURES = 2;
 
@@ -112,6 +105,15 @@ async function reviewAndPost(parts: Parts, { tenant, payload: id, signal }: Job<
   await parts.reviews.complete(row);
 }
 
+/** A reviewer has had its own retries, and another attempt would only read its failure again. */
+async function isReviewers(parts: Parts, { tenant, id }: ReviewRow, { type }: BulkheadError): Promise<boolean> {
+  const [key] = await conversationsOf(parts, tenant, id);
+  if (!key) return false;
+  const row = await parts.runtime.conversations.row(key);
+  const [first] = await parts.store.forTenant(tenant).conversations.settlements(row);
+  return first !== undefined && (JSON.parse(first.body) as Settlement).error?.type === type;
+}
+
 /** Goes on from wherever the review's row stands. */
 export async function runReviewJob(parts: Parts, job: Job<string>): Promise<void> {
   try {
@@ -121,7 +123,7 @@ export async function runReviewJob(parts: Parts, job: Job<string>): Promise<void
     const row = await parts.store.forTenant(job.tenant).reviews.get(job.payload);
     if (!row) return;
     const isBadUrl = row.subject === null && isErrorOf(error, 'git_remote_error') && job.failures >= MAX_URL_FAILURES;
-    if (PASSING.includes(error.type) && !isBadUrl) throw error;
+    if (mayPass(error) && !isBadUrl && !(await isReviewers(parts, row, error))) throw error;
     await parts.reviews.end(row, error.toJSON());
   }
 }
@@ -143,6 +145,8 @@ export async function releaseReview(parts: Parts, { tenant, payload: id, signal 
   // One that was aborted in the queue never began a check run. One that failed there still has to say so.
   const wasSeen = row.state === 'failed' || row.pinned !== null || row.report !== null;
   if (!post || !row.error || !row.head || !wasSeen) return;
+  // One that was queued behind it has had its turn first, and the check run is now that one's.
+  if ((await reviews.repeatsOf(row)).some((later) => requestOf(later).post)) return;
   // The repository may be public, and the error's words are for the tenant alone.
   const summary = `\`${(JSON.parse(row.error) as ErrorBody).type}\`. \`GET /v1/reviews/${id}\` has the reason.`;
   const check =

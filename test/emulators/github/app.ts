@@ -5,6 +5,8 @@ import { found, paged, Refusal, REPO, type Call, type Reply, type Route } from '
 import { nextId, type Pull, type Repository } from './state.ts';
 
 const HOUR_MS = 3_600_000;
+/** Every App gets the first, and one that may write checks gets the others. */
+const UNASKED_EVENTS = ['installation', 'check_run', 'check_suite'];
 const secret = () => randomBytes(20).toString('hex');
 
 export interface Installation {
@@ -108,6 +110,10 @@ export class AppEmulator {
     return this.#event('pull_request', pull.repository, { action, number: pull.number, pull_request: pull.json() });
   }
 
+  rerunEvent(repository: Repository) {
+    return this.#event('check_run', repository, { action: 'rerequested', check_run: repository.checkRuns.at(-1) });
+  }
+
   commentEvent(pull: Pull, comment: object) {
     const [event, place] =
       'path' in comment
@@ -121,7 +127,7 @@ export class AppEmulator {
     headers: Record<string, string> = {},
     url = this.manifest.hook_attributes.url,
   ) {
-    if (event !== 'installation' && !this.manifest.default_events.includes(event))
+    if (![...UNASKED_EVENTS, ...this.manifest.default_events].includes(event))
       throw new Error(`Not subscribed to ${event}`);
     const response = await fetch(url, {
       method: 'POST',
