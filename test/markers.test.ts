@@ -1,4 +1,6 @@
 import { randomBytes } from 'node:crypto';
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { Client } from '../src/client/index.ts';
 import { probeJail } from '../src/sandbox-local/jail/connector.ts';
@@ -168,6 +170,8 @@ describeDatabases('marker secrets', (database) => {
       await keep(owner.call(list, { query: {} }));
     if (server.env.BULKHEAD_MASTER_KEY) markers.masterKey = server.env.BULKHEAD_MASTER_KEY;
     places.rows = await allRows(server);
+    // With Postgres, the folder holds only the cache of repositories, which is packed.
+    if (database === 'postgres') writeFileSync(join(server.dataDir, 'git/canary'), CANARY);
     places['data folder'] = filesUnder(server.dataDir);
     places.logs = Object.values(server.process.output).join('\n');
     places['replies and transcripts'] = JSON.stringify(replies);

@@ -149,6 +149,7 @@ describe('a secret that is bound to hosts', () => {
 
   test.each([
     ['TOKEN', { value: 'two\nlines', hosts: ['api.test'] }, 'one line'],
+    ['TOKEN', { value: 'two\nlines' }, 'one line'],
     ['TOKEN', { value: 'a', hosts: ['api.test/path'] }, 'must be a domain'],
     ['TOKEN', { value: 'a', hosts: ['api.test'], header: 'Host' }, 'credential'],
     ['TOKEN', { value: 'a', header: 'x-key' }, 'needs hosts'],

@@ -53,7 +53,12 @@ test('the lines of a key are masked one by one, whatever ends them', () => {
 });
 
 test('a search shows no part of a secret, wherever it clips the line', async () => {
-  const secret = fc.string({ unit: fc.constantFrom(...'ABCDEFGH'), minLength: 8, maxLength: 900, size: 'max' });
+  const secret = fc.string({
+    unit: fc.constantFrom(...'ABCDEFGH'.split('')),
+    minLength: 8,
+    maxLength: 900,
+    size: 'max',
+  });
   const gap = fc.integer({ min: 0, max: 600 }).map((length) => 'x'.repeat(length));
   await fc.assert(
     fc.asyncProperty(secret, gap, gap, gap, fc.boolean(), async (secret, a, b, c, within) => {

@@ -71,11 +71,7 @@ export const SecretValue = z
       .describe('Binds it: the value goes only to these hosts. Left out, a binding stays as it is; null removes it'),
     header: binding.header,
   })
-  .refine(({ hosts, header }) => hosts || !header, 'header needs hosts')
-  .refine(
-    ({ hosts, value }) => !hosts || /^[ -~]{1,8192}$/.test(value.trim()),
-    'a secret with hosts goes in a header, so it must be one line of up to 8,192 ASCII characters',
-  );
+  .refine(({ hosts, header }) => hosts || !header, 'header needs hosts');
 export type SecretValue = z.infer<typeof SecretValue>;
 
 export const SecretInfo = z.object({

@@ -1,7 +1,10 @@
 import type { Vault } from '../auth/vault.ts';
+import { BulkheadError } from '../protocol/errors.ts';
 import type { SecretInfo, SecretValue } from '../protocol/tenants.ts';
 import type { Store } from '../store/store.ts';
 import type { Secret } from './policy.ts';
+
+const FITS_A_HEADER = /^[ -~]{1,8192}$/;
 
 export const secretPurpose = (tenant: string, name: string): string => `secret ${tenant}/${name}`;
 
@@ -16,9 +19,15 @@ export class Secrets {
   }
 
   /** A binding changes only together with the value, or whoever may set secrets could have a stored one sent anywhere. */
-  put(tenant: string, name: string, { value, hosts, header }: SecretValue): Promise<SecretInfo> {
+  async put(tenant: string, name: string, { value, hosts, header }: SecretValue): Promise<SecretInfo> {
+    const { secrets } = this.#store.forTenant(tenant);
+    const isBound = async () => (hosts === undefined ? (await secrets.get([name]))[0]?.binding : hosts);
+    if (!FITS_A_HEADER.test(value.trim()) && (await isBound())) {
+      const message = 'A secret with hosts goes in a header, so it must be one line of up to 8,192 ASCII characters.';
+      throw new BulkheadError('invalid_request', message);
+    }
     const sealed = this.#vault.seal(secretPurpose(tenant, name), Buffer.from(value));
-    return this.#store.forTenant(tenant).secrets.put(name, sealed, hosts && { hosts, header });
+    return secrets.put(name, sealed, hosts && { hosts, header });
   }
 
   /** Those of `names` that are set. The caller has to honour their bindings. */

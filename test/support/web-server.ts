@@ -35,7 +35,7 @@ export async function startWebServer(
 ) {
   const seen: Seen[] = [];
   const counts = { connections: 0, hanging: 0 };
-  const server = create(async (request, response) => {
+  async function answer(...[request, response]: Parameters<RequestListener>) {
     const { method = '', url: path = '', headers } = request;
     const body = await buffer(request).catch(() => Buffer.alloc(0));
     seen.push({ method, path, headers, body });
@@ -44,7 +44,7 @@ export async function startWebServer(
     if (route === 'echo')
       response
         .writeHead(Number(status ?? 200), { 'x-echo': headers.authorization ?? '' })
-        .end(JSON.stringify({ ...headers, message: `Bad ${headers.authorization ?? headers['x-api-key']}` }));
+        .end(JSON.stringify({ ...headers, message: `Bad ${String(headers.authorization ?? headers['x-api-key'])}` }));
     else if (route === 'gzip') response.setHeader('content-encoding', 'gzip').end(gzipSync(JSON.stringify(headers)));
     else if (route === 'mirror') response.end(body);
     else if (route === 'status') response.writeHead(Number(status)).end('sorry\n');
@@ -53,7 +53,8 @@ export async function startWebServer(
       counts.hanging++;
       response.on('close', () => counts.hanging--).write('first\n');
     } else response.setHeader('content-type', 'text/plain').end('héllo\n');
-  });
+  }
+  const server = create((request, response) => void answer(request, response));
   server.on('connection', () => counts.connections++);
   await once(server.listen(0, '127.0.0.1'), 'listening');
   const { port } = server.address() as AddressInfo;

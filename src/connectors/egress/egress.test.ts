@@ -23,7 +23,7 @@ afterAll(() => [site, other].forEach((server) => server.close()));
 
 const open = (options = {}) => new Egress({ guard, grantOf: async () => 'all', ...options });
 
-async function send(url, request = {}, { egress = open(), ...from }: any = {}) {
+async function send(url, request = {}, { egress = open(), ...from } = {}) {
   const parts = egress.send({ ...sender, ...from }, { url, method: 'GET', headers: [], ...request }, never);
   const [head, ...body] = await Array.fromAsync(parts);
   return { ...(head as ResponseHead), text: String(Buffer.concat(body as Buffer[])) };
@@ -79,13 +79,13 @@ test.each(['echo', 'gzip'])('a host that repeats the value through /%s does not 
   expect(JSON.stringify(response.headers)).not.toMatch(/0123456789|content-encoding/);
 });
 
-test('an echo of Basic credentials gives away no more than their edges, wherever it is cut', () => {
+test('an echo of Basic credentials gives away no more than their edges, wherever it is cut', async () => {
   const value = fc.stringMatching(/^[!-~]{12,40}$/);
-  fc.assert(
+  await fc.assert(
     fc.property(value, fc.stringMatching(/^[a-z]{0,5}$/), fc.nat(60), (value, user, cut) => {
       const secrets = [{ ...secret, value }];
-      const headers = [['authorization', `Basic ${btoa(`${user}:${PLACEHOLDER}`)}`]] as any;
-      const [[, sent]] = substitute(secrets, { url: new URL(SITE), headers }).headers as any;
+      const headers = [['authorization', `Basic ${btoa(`${user}:${PLACEHOLDER}`)}`]];
+      const [[, sent]] = substitute(secrets, { url: new URL(SITE), headers }).headers;
       const masker = echoMasker(secrets);
       const shown = masker.push(sent.slice(0, cut)) + masker.push(sent.slice(cut)) + masker.flush();
       expect(shown).toMatch(

@@ -83,12 +83,8 @@ export class Egress {
     request: OutgoingRequest,
     stop: AbortSignal,
   ): AsyncGenerator<ResponseHead | Buffer, void> {
-    const { maxRequestBytes, maxHeadBytes, maxResponseBytes, timeoutMs } = this.#options;
-    const headBytes = request.headers.reduce(
-      (sum, [name, value]) => sum + name.length + value.length + 4,
-      request.url.length + request.method.length,
-    );
-    if (headBytes > maxHeadBytes || (request.body?.length ?? 0) > maxRequestBytes) throw requestTooLarge();
+    const { maxResponseBytes, timeoutMs } = this.#options;
+    checkSize(request);
     const url = URL.parse(request.url);
     if (!url) throw new BulkheadError('invalid_request', 'The URL is malformed.');
     if (REFUSED_METHOD.test(request.method)) throw refusal(`The method ${request.method} is not allowed.`);
@@ -132,6 +128,7 @@ export class Egress {
       .map(([name, value]): Header => [name.toLowerCase(), value])
       .filter(([name]) => !FRAMING_HEADER.test(name));
     const { headers, hasSecret, notes } = substitute(sender.secrets, { ...request, headers: own });
+    checkSize({ url: url.href, method, headers });
     const sent: Header[] = [
       ['host', url.host],
       // An echo that comes in ranges could not be recognised.
@@ -161,23 +158,28 @@ export class Egress {
   }
 }
 
+function checkSize({ url, method, headers, body }: OutgoingRequest): void {
+  const headBytes = [url, method, ...headers.flat()].reduce((sum, text) => sum + text.length + 2, 0);
+  if (headBytes > EGRESS_LIMITS.maxHeadBytes || (body?.length ?? 0) > EGRESS_LIMITS.maxRequestBytes)
+    throw requestTooLarge();
+}
+
 function asSent(response: IncomingMessage): { headers: Header[]; body: Readable } {
   const { rawHeaders } = response;
   const headers = rawHeaders.flatMap((name, at): Header[] => (at % 2 === 0 ? [[name, rawHeaders[at + 1]!]] : []));
   return { headers, body: response };
 }
 
-/** A value cannot be seen in a compressed body. */
+/** For a body that is to be masked, which changes its length. A value cannot be seen while it is compressed. */
 function decoded(response: IncomingMessage, method: string): { headers: Header[]; body: Readable } {
   const { headers, body } = asSent(response);
   const encoding = response.headers['content-encoding']?.toLowerCase() ?? 'identity';
   const isEmpty = /^HEAD$/i.test(method) || [204, 304].includes(response.statusCode!);
-  if (encoding === 'identity' || isEmpty || response.headers['content-length'] === '0') return { headers, body };
+  if (isEmpty || response.headers['content-length'] === '0') return { headers, body };
+  const plain = headers.filter(([name]) => !/^content-(encoding|length)$/i.test(name));
+  if (encoding === 'identity') return { headers: plain, body };
   if (!Object.hasOwn(DECODERS, encoding)) {
     throw refusal('The response has a content encoding that cannot be checked for secrets.');
   }
-  return {
-    headers: headers.filter(([name]) => !/^content-(encoding|length)$/i.test(name)),
-    body: pipeline(body, DECODERS[encoding]!(), () => {}),
-  };
+  return { headers: plain, body: pipeline(body, DECODERS[encoding]!(), () => {}) };
 }

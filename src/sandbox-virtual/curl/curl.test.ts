@@ -26,7 +26,7 @@ afterAll(async () => {
   for (const server of [site, other]) server.close();
 });
 
-async function run(command, { network = 'all', ...more }: any = {}) {
+async function run(command, { network = 'all', ...more } = {}) {
   const workspace = { tenant: 'one', workspaceId: 'w', options: { network } };
   const sandbox = await connector.connect({ ...workspace, instanceId: await connector.create(workspace) });
   const output = { stdout: '', stderr: '' };

@@ -150,7 +150,10 @@ export function controlRoutes(cloud: Cloud, plan: Plan): Route[] {
     if (!sandbox.awake) return refusal(409, 'sandbox is not running');
     sandbox.options.network = networkOf({ ...body, network: body });
     sandbox.proxy = settingHeaders(
-      Object.entries<any>(body.rules ?? {}).map(([domain, [rule]]) => [domain, rule.transform.headers]),
+      Object.entries<[{ transform: { headers: object } }]>(body.rules ?? {}).map(([domain, [rule]]) => [
+        domain,
+        rule.transform.headers,
+      ]),
     );
     return [204];
   }
