@@ -68,7 +68,9 @@ export function usageQueries({ db, jsonField }: Database, tenant: string) {
         const following = sql<typeof first>`
           select start, key from usage where ${rest} and start < ${to} order by start, key limit 1 offset ${ROWS_PER_SLICE}`;
         const next = (await following.execute(db)).rows[0] ?? { start: to, key: '' };
-        const range = sql`${rest} and (start, key) < (${next.start}, ${next.key})`;
+        // Postgres sees how narrow the range is only from the plain bounds.
+        const hours = sql`start between ${first.start} and ${next.start}`;
+        const range = sql`${rest} and (start, key) < (${next.start}, ${next.key}) and ${hours}`;
         // SQLite would pass over the index of owners, and read everyone's rows.
         const slice =
           owner === undefined
