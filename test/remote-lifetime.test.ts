@@ -18,6 +18,20 @@ describeTogether('over time', () => {
   /** The first backup comes with the first keep-alive, and no other within these tests. */
   const backedUp = (owner, box) => until(async () => expect((await rowOf(owner, box)).captured).not.toBeNull());
 
+  test("a sandbox's time is metered under the account that it is on", async () => {
+    const acme = await tenant();
+    for (const payer of ['operator', 'tenant']) {
+      if (payer === 'tenant') await vendors.giveKeys(acme, 'e2b', acme.id);
+      const box = await workspaceOn(acme, 'e2b', { labels: { expected: payer } });
+      await box.sh('true');
+      await acme.call('deleteWorkspace', { params: box.params });
+      const { items } = await acme.call('getUsage', {
+        query: { by: ['payer', 'provider'], label: [`expected=${payer}`] },
+      });
+      expect(items).toMatchObject([{ payer, provider: 'e2b' }]);
+    }
+  });
+
   test('a sandbox is kept alive and awake while it works, and left alone while it sleeps', async () => {
     const acme = await tenant();
     const { requests } = vendors.cloud('daytona');

@@ -1,5 +1,8 @@
 import { join } from 'node:path';
-import { describe } from 'vitest';
+import { describe, expect, test } from 'vitest';
+import { reachable } from '../src/control-plane/in-process.ts';
+import { init, start, useModel, useTool } from '../src/index.ts';
+import { NO_USAGE } from '../src/protocol/usage.ts';
 import { describeDatabases, useServer } from './support/server.ts';
 import { budgetTests } from './usage/budgets.ts';
 import { crashTests } from './usage/crashes.ts';
@@ -23,4 +26,32 @@ describeDatabases('usage', (database) => {
   describe('metering', () => meteringTests(server));
   describe('reports', () => reportTests(server));
   describe('crashes', () => crashTests(server, database));
+});
+
+test('with no monthly cap, usage only rides in the commits that store replies', async () => {
+  function Ticker() {
+    useModel('own');
+    useTool({ name: 'tick', description: 'Ticks', run: () => 'tock' });
+  }
+  const model = async ({ history }) => ({
+    role: 'assistant',
+    content: [{ type: 'call', id: `call${history.length}`, name: 'tick', input: {} }],
+    model: 'own',
+    stop: 'tools',
+    usage: { ...NO_USAGE, outputTokens: 1000 },
+  });
+  const own = { model, contextWindow: undefined, price: { input: 0, output: 100 } };
+  await using _bulkhead = await start({ agents: [Ticker], models: { own }, env: {} });
+  const commits = [];
+  for (const { store } of reachable) {
+    store.commits.on('commit', ({ uses, added, hold }) => {
+      const replies = added.entries?.filter(({ body }) => JSON.parse(body).role === 'assistant') ?? [];
+      commits.push({ uses: uses.length, replies: replies.length, hold });
+    });
+  }
+  const ticker = init(Ticker);
+  const receipt = await ticker.dispatch({ message: 'Go', budget: { submission: { costUsd: 0.3 } } });
+  await expect(ticker.read(receipt)).rejects.toThrow('budget of $0.3');
+  expect(commits.reduce((sum, { uses }) => sum + uses, 0)).toBe(3);
+  for (const commit of commits) expect(commit).toEqual({ ...commit, uses: commit.replies, hold: undefined });
 });

@@ -11,6 +11,7 @@ import { createLimiters } from './limits/index.ts';
 import { Outbox } from './outbox/outbox.ts';
 import { announce } from './presence.ts';
 import { Runs } from './runs.ts';
+import { sampleStorage } from './storage-samples.ts';
 import { createWorkspaceServices, type WorkspaceServicesOptions } from './workspaces/index.ts';
 
 /** How soon a reader sees what another server has written. */
@@ -50,6 +51,7 @@ export async function openRuntime(options: RuntimeOptions) {
     ...services.chores,
     ...limiters.chores,
     ...outbox.chores,
+    sampleStorage(store, options.times.meterEveryMs),
   ];
   if (store.shared) chores.push({ name: 'follow other servers', everyMs: FEED_POLL_MS, pass: () => feed.poll() });
   let repeating: ReturnType<typeof repeat>[] = [];

@@ -117,6 +117,22 @@ export function meteringTests(server: TestServer) {
     expect((await server.installation.store.runningClocks()).filter((clock) => clock.tenant === tenant.id)).toEqual([]);
   });
 
+  test('storage is sampled once in an hour, however often a server starts', async () => {
+    // In the order in which they are sampled.
+    const [first, second] = [await server.tenant(), await server.tenant()].sort((a, b) => (a.id < b.id ? -1 : 1));
+    const samplesOf = async (tenant) =>
+      (await usageOf(tenant, { from: 0, bucket: 'hour' })).items.map(({ storageByteHours }) => storageByteHours);
+    for (const tenant of [first, second]) {
+      const workspace = (await tenant.call('createWorkspace', { body: {} })).id;
+      await tenant.call('writeFile', { params: { workspace, path: 'a' }, body: 'x'.repeat(100_000) });
+      await server.crashAndRestart();
+      await eventually(() => samplesOf(tenant)).not.toEqual([]);
+    }
+    const { bytes } = await server.installation.store.forTenant(first.id).totals.read();
+    expect(bytes).toBeGreaterThan(100_000);
+    expect(new Set(await samplesOf(first))).toEqual(new Set([bytes]));
+  });
+
   test('a virtual sandbox is metered while it runs a command', async () => {
     const tenant = await server.tenant();
     const began = Date.now();

@@ -1,3 +1,4 @@
+import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { Logger } from '../../platform/logger.ts';
 import type { WorkspaceRow } from '../../store/schema.ts';
 import type { Store } from '../../store/store.ts';
@@ -78,7 +79,9 @@ export class SandboxTime {
   }
 
   /** One tenant's failure must not cost the others their turn. */
-  #logged(tenant: string, writing: Promise<void>): Promise<void> {
-    return writing.catch((err: unknown) => this.#options.logger.warn({ err, tenant }, 'Could not meter sandbox time'));
+  async #logged(tenant: string, writing: Promise<void>): Promise<void> {
+    await writing.catch((err: unknown) => this.#options.logger.warn({ err, tenant }, 'Could not meter sandbox time'));
+    // A row of commits to SQLite would not let anything else run.
+    await nextTurn();
   }
 }
