@@ -84,9 +84,13 @@ export function onEitherAccount(
 ): Connector {
   const { env, store, tenants } = sources;
   const usedSetting = `operator_account_used ${provider.name}`;
-  // Every tenant, since a sandbox outlasts its grant. But a key that merely lies in the environment is never sent.
+  // Every tenant, since a sandbox can outlast its grant, and even its tenant.
+  // But a key that merely lies in the environment is never sent.
   async function operatorsUsers(): Promise<string[]> {
-    return (await store.installation.setting(usedSetting)) ? Array.fromAsync(tenants.all(), ({ id }) => id) : [];
+    if (!(await store.installation.setting(usedSetting))) return [];
+    return [...(await Array.fromAsync(tenants.all())), ...(await store.transitions.deletedAfter(0))].map(
+      ({ id }) => id,
+    );
   }
   const own = { prefix: '', connector: open(ownAccounts(provider, sources)) };
   const operators = { prefix: OPERATORS, connector: open(operatorAccount(provider, env, operatorsUsers)) };

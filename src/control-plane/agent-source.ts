@@ -9,7 +9,7 @@ import type { AgentSource } from '../runtime/agent-source.ts';
 import type { Store } from '../store/store.ts';
 import { maskingWhatLooksSecret, NO_VARIABLES, resolveVariables, secretFor } from '../tenants/policy.ts';
 import type { Secrets } from '../tenants/secrets.ts';
-import type { Tenants } from '../tenants/tenants.ts';
+import { checkActive, type Tenants } from '../tenants/tenants.ts';
 import type { OperatorProgram, Programs } from './programs.ts';
 
 export const agentNotFound = (name: string): BulkheadError =>
@@ -39,6 +39,7 @@ interface Sources {
 export function agentSource({ store, tenants, secrets, models, programs, guard }: Sources): AgentSource {
   return async (id, name) => {
     const [tenant, modelSecrets] = await Promise.all([tenants.get(id), secrets.read(id, MODEL_SETTING_NAMES)]);
+    checkActive(tenant);
     const access = { operatorModels: tenant.operatorModels, secrets: modelSecrets };
     const openModel = (model: string) => models.openWithWindow(model, access);
     if (name === REVIEWER.name) return { ...REVIEWER, openModel, resolveVariables: async () => NO_VARIABLES };

@@ -16,6 +16,8 @@ export const CODER_INSTRUCTIONS =
  * it, gets a real model once the operator has one. Returns that agent's model, unless it has been deleted.
  */
 export async function bootstrap(store: Store, models: ModelCatalog): Promise<string | undefined> {
+  // Once deleted, it stays so.
+  if (await store.transitions.isSealed(DEFAULT_TENANT)) return undefined;
   const { agents } = store.forTenant(DEFAULT_TENANT);
   const model = models.defaultModel() ?? OFFLINE_SHELL;
   const coder = AgentDefinition.parse({ model, instructions: CODER_INSTRUCTIONS });

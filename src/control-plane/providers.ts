@@ -32,6 +32,8 @@ export interface ProvidersOptions {
 export interface OpenProviders extends Providers {
   /** Does now what would otherwise delay a first command. */
   warm(): void;
+  /** Drops what is cached of these tenants' files. */
+  forget(tenants: ReadonlySet<string>): Promise<void>;
   close(): Promise<void>;
   /** Closes once `lastWork` is done, or sooner if it waits for a provider that hangs. Closing ends such a wait. */
   closeAfter(lastWork: Promise<void>): Promise<void>;
@@ -96,6 +98,7 @@ export function openProviders(options: ProvidersOptions): OpenProviders {
   return {
     get,
     available: () => working(Object.keys(loaders).map(get)),
+    forget: (tenants) => virtual.forget(tenants),
     warm() {
       virtual.warm();
       void working([get('jail')]);

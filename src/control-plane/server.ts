@@ -17,6 +17,7 @@ import { limitHandlers } from './handlers/limits.ts';
 import { reviewHandlers } from './handlers/reviews.ts';
 import { requestHandlers, runHandlers } from './handlers/runs.ts';
 import { socketHandlers } from './handlers/sockets.ts';
+import { tenantLifecycleHandlers } from './handlers/tenant-lifecycle.ts';
 import { tenantHandlers } from './handlers/tenants.ts';
 import { usageHandlers } from './handlers/usage.ts';
 import { snapshotHandlers, workspaceHandlers } from './handlers/workspaces.ts';
@@ -27,6 +28,7 @@ import type { Exchange } from './http/exchange.ts';
 import { listen } from './http/listen.ts';
 import { openServices } from './services.ts';
 import { bootstrap } from './bootstrap.ts';
+import { keepTenants } from './tenancy.ts';
 
 /** How long requests get to stop their commands and answer, once they have been told to. */
 const LAST_REPLIES_MS = 5000;
@@ -57,6 +59,7 @@ export async function startServer(
   services.access.watch(() => open.keys());
   const handlers = audited(services, {
     ...tenantHandlers(services),
+    ...tenantLifecycleHandlers(services, await keepTenants(services, config, open, cleanUp)),
     ...identityHandlers(services),
     ...agentHandlers(services),
     ...conversationHandlers(services),

@@ -83,6 +83,7 @@ export async function openServices(config: Config, logger: Logger, cleanUp: Asyn
     models,
     programs,
     providers,
+    listings,
     runtime,
     logger,
   };

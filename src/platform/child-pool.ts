@@ -133,6 +133,13 @@ export class ChildPool {
     }
   }
 
+  /** Ends these keys' children, and so all that they remember. One that is at work finishes its jobs first. */
+  async forget(keys: ReadonlySet<string>): Promise<void> {
+    const members = [...this.#members].filter(({ key }) => key !== undefined && keys.has(key));
+    for (const member of members) if (member.state === 'busy') member.condemned = true;
+    await Promise.all(members.filter(({ state }) => state === 'idle').map((member) => this.#retire(member)));
+  }
+
   /** Kills every child, also those at work. */
   async close(): Promise<void> {
     this.#closed = true;

@@ -24,6 +24,8 @@ export interface VirtualConnectorOptions extends Partial<VirtualLimits> {
 export interface VirtualConnector extends Connector {
   /** From now on, keeps a spare child process ready, so that a tenant's first command need not wait for one. */
   warm(): void;
+  /** Ends these tenants' child processes, which cache their files. */
+  forget(tenants: ReadonlySet<string>): Promise<void>;
 }
 
 const SHELL_NOTES =
@@ -64,6 +66,7 @@ export function createVirtualConnector(options: VirtualConnectorOptions): Virtua
     async *list() {},
     suspend: (instance) => running.stopAll(instance),
     destroy: (instance) => running.stopAll(instance),
+    forget: (tenants) => runner.forget(tenants),
     warm: () => runner.warm(),
     close: () => runner.close(),
   };

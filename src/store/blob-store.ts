@@ -23,3 +23,13 @@ export interface BlobStore {
   /** Says that blobs which were put a while ago are about to be named. Rejects if there is no room for them. */
   keep?(hashes: readonly string[]): Promise<void>;
 }
+
+const HASH_LENGTH = 64;
+
+/** Drops these tenants' entries from a cache whose keys are a hash and then the tenant. */
+export function forgetIn(
+  cache: { keys(): Iterable<string>; delete(key: string): unknown },
+  tenants: ReadonlySet<string>,
+): void {
+  for (const key of Array.from(cache.keys())) if (tenants.has(key.slice(HASH_LENGTH))) cache.delete(key);
+}

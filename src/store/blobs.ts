@@ -1,7 +1,7 @@
 import { setImmediate as yieldToOthers } from 'node:timers/promises';
 import { sql } from 'kysely';
 import { LRUCache } from 'lru-cache';
-import { MissingBlobError, type Blobs, type BlobStore } from './blob-store.ts';
+import { forgetIn, MissingBlobError, type Blobs, type BlobStore } from './blob-store.ts';
 import type { Db, Schema } from './schema.ts';
 import { bytesIn, type Growth, type TenantTotals } from './totals.ts';
 
@@ -23,6 +23,10 @@ export class BlobCache {
 
   delete(tenant: string, hash: string): void {
     this.#blobs.delete(hash + tenant);
+  }
+
+  forget(tenants: ReadonlySet<string>): void {
+    forgetIn(this.#blobs, tenants);
   }
 
   /** Returns its own copy, since `data` may be a view that keeps a far larger buffer alive. */

@@ -143,13 +143,14 @@ export function conversationQueries(db: Db, tenant: string, totals: TenantTotals
       return db.selectFrom('attachments').selectAll().where(under(uid)).where('id', '=', id).executeTakeFirst();
     },
 
-    /** Deletes a conversation that has no work, and returns the workspaces that it leaves to be destroyed. */
-    deleteIfIdle({ uid }: ConversationRow): Promise<WorkspaceRow[] | 'busy'> {
+    /** Deletes a conversation that has no work and no newer message, and returns the workspaces that it leaves to be destroyed. */
+    deleteIfIdle({ uid, admitted }: ConversationRow): Promise<WorkspaceRow[] | 'busy'> {
       return totals.regardless(async (trx, growth) => {
         const deleted = await trx
           .deleteFrom('conversations')
           .where('tenant', '=', tenant)
           .where('uid', '=', uid)
+          .where('admitted', '=', admitted)
           .whereRef('admitted', '=', 'settled')
           .returning(['workspace', 'bytes'])
           .executeTakeFirst();

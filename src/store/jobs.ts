@@ -103,7 +103,9 @@ export function outboxQueries(database: Database) {
   return {
     /** Reads an index of pending jobs only, which is empty on an idle server. */
     queuesWithWork(tenants?: readonly string[]): Promise<Omit<JobKey, 'key'>[]> {
-      const query = due().select(['tenant', 'kind']).distinct();
+      // Those of a suspended tenant wait until it is resumed.
+      const isActive = sql<boolean>`not exists (select 1 from tenants where id = jobs.tenant and state != 'active')`;
+      const query = due().select(['tenant', 'kind']).distinct().where(isActive);
       return (tenants ? query.where('tenant', 'in', tenants) : query).execute();
     },
 

@@ -5,6 +5,7 @@ import { BlobCache, blobQueries } from './blobs.ts';
 import { commandQueries, execQueries } from './commands.ts';
 import { conversationQueries, findConversations } from './conversations.ts';
 import type { Database } from './dialects.ts';
+import { exportQueries } from './exports.ts';
 import { garbageQueries } from './garbage.ts';
 import { findInstallation, githubInstallationQueries } from './github-installations.ts';
 import { GroupCommit } from './group-commit.ts';
@@ -16,6 +17,7 @@ import { noticeQueries } from './notices.ts';
 import { reachQueries } from './reach.ts';
 import { requestWindowQueries } from './request-windows.ts';
 import { requestQueries } from './requests.ts';
+import { retentionQueries } from './retention.ts';
 import { reviewQueries } from './reviews.ts';
 import { revocationQueries } from './revocations.ts';
 import { unsecuredTables } from './row-security.ts';
@@ -30,6 +32,7 @@ import { readTallies } from './tally.ts';
 import { tenantQueries } from './tenants.ts';
 import { ticketQueries } from './tickets.ts';
 import { Quotas } from './totals.ts';
+import { transitionQueries } from './transitions.ts';
 import { upkeepQueries } from './upkeep.ts';
 import { usageQueries } from './usage.ts';
 import { workspaceQueries } from './workspaces.ts';
@@ -60,6 +63,8 @@ function tenantStore(database: Database, tenant: string, cache: BlobCache, quota
     jobs: jobQueries(db, tenant),
     reviews: reviewQueries(db, tenant),
     githubInstallations: githubInstallationQueries(db, tenant),
+    exports: exportQueries(db, tenant),
+    retention: retentionQueries(database, tenant, totals),
     garbage: garbageQueries(db, tenant, cache, totals),
     blobs: blobQueries(db, tenant, cache, totals),
     /** For what has to be stored even past `storageBytes`. */
@@ -102,6 +107,7 @@ export function storeOn(database: Database) {
     sealed: sealedQueries(db),
     findApiKey: (hash: string) => findApiKey(db, hash),
     audit: auditWrites(db),
+    transitions: transitionQueries(database),
     runners: runnerQueries(database),
     upkeep: upkeepQueries(database),
     outbox: outboxQueries(database),
@@ -110,6 +116,7 @@ export function storeOn(database: Database) {
     findConversations: (keys: readonly ConversationKey[]) => findConversations(db, keys),
 
     forTenant: (tenant: string) => tenantStore({ ...database, db: database.boundTo(tenant) }, tenant, cache, quotas),
+    forgetBlobs: (tenants: ReadonlySet<string>) => cache.forget(tenants),
     unsecuredTables: async () => unsecuredTables(database, await tenantTables(database)),
 
     async close(): Promise<void> {

@@ -33,7 +33,7 @@ export async function findTenantTables({ db, kind }: Database, ours: string[]): 
 
 /** Waits for the transactions that have added rows for the tenant, and keeps later ones waiting until this one ends. */
 export const awaitWriters = ({ kind }: Database, tenant: string) =>
-  kind === 'postgres' ? sql`select pg_advisory_xact_lock(hashtext('bulkhead tenant ' || ${tenant}))` : sql`select 1`;
+  kind === 'postgres' ? sql`select pg_advisory_xact_lock(hashtext('bulkhead inserts ' || ${tenant}))` : sql`select 1`;
 
 /** Makes the tables refuse rows for a tenant that has been deleted, so that no work in flight can write any back. */
 export async function refuseDeletedTenants({ db, kind }: Database, tables: TenantTable[]): Promise<void> {
@@ -54,7 +54,7 @@ export async function refuseDeletedTenants({ db, kind }: Database, tables: Tenan
     where tgname = 'refuses_deleted' and pg_table_is_visible(tgrelid)`.execute(db);
   if (done.length === 0) {
     await run(`create or replace function refuse_deleted() returns trigger language plpgsql as $$ begin
-      perform pg_advisory_xact_lock_shared(hashtext('bulkhead tenant ' || new.tenant));
+      perform pg_advisory_xact_lock_shared(hashtext('bulkhead inserts ' || new.tenant));
       if ${IS_SEALED} then raise exception ${REFUSAL}; end if;
       return new;
     end $$`);

@@ -56,14 +56,17 @@ export function tenantQueries({ db, forUpdate }: Database) {
     /** Returns undefined if the id is taken. */
     async create({ id, ...grants }: NewTenant): Promise<Tenant | undefined> {
       const now = Date.now();
-      const row = await db
-        .insertInto('tenants')
-        .values({ id, grants: JSON.stringify(grants), created_at: now, updated_at: now, ...NEW })
-        .onConflict((conflict) => conflict.doNothing())
-        .returningAll()
-        .executeTakeFirst();
-      forget(id);
-      return row && toTenant(row);
+      const creating = db.transaction().execute(async (trx) => {
+        const row = await trx
+          .insertInto('tenants')
+          .values({ id, grants: JSON.stringify(grants), created_at: now, updated_at: now, ...NEW })
+          .onConflict((conflict) => conflict.doNothing())
+          .returningAll()
+          .executeTakeFirst();
+        if (row) await trx.updateTable('deleted_tenants').set({ sealed: 0 }).where('id', '=', id).execute();
+        return row && toTenant(row);
+      });
+      return creating.finally(() => forget(id));
     },
 
     get,

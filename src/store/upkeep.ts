@@ -45,7 +45,11 @@ export function upkeepQueries(database: Database) {
 
     disown: (tenant: string, workspace: string): Promise<void> => disown(db, tenant, workspace),
 
-    async disownedAt(tenant: string, workspace: string): Promise<number | undefined> {
+    /** A sandbox of a deleted tenant's counts as disowned long ago. */
+    async disownedAt(tenant: string, workspace: string, createdAt: number): Promise<number | undefined> {
+      const deleted = db.selectFrom('deleted_tenants').select('id').where('id', '=', tenant);
+      if (await deleted.where((row) => row('sealed', '=', 1).or('deleted_at', '>', createdAt)).executeTakeFirst())
+        return 0;
       const query = db.selectFrom('disowned').select('since').where('tenant', '=', tenant);
       return (await query.where('workspace', '=', workspace).executeTakeFirst())?.since;
     },

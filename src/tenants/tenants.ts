@@ -19,6 +19,9 @@ export interface TenantsOptions {
 export const tenantNotFound = (id: string): BulkheadError =>
   new BulkheadError('tenant_not_found', `The tenant "${id}" does not exist.`);
 
+export const tenantDeleting = (id: string): BulkheadError =>
+  new BulkheadError('tenant_deleting', `The tenant "${id}" is being deleted.`);
+
 /** Refuses a tenant that may do nothing now. */
 export function checkActive({ id, state }: Tenant): void {
   if (state === 'active') return;

@@ -20,7 +20,7 @@ function addTo(total: Measures, amounts: Measures): void {
   for (const name of MEASURES) total[name] += amounts[name];
 }
 
-const toTotal = (amounts: Measures): UsageTotal => ({
+export const toTotal = (amounts: Measures): UsageTotal => ({
   turns: amounts.turns,
   inputTokens: amounts.input_tokens,
   outputTokens: amounts.output_tokens,

@@ -1,3 +1,4 @@
+import { sql } from 'kysely';
 import { afterAll, beforeAll } from 'vitest';
 import { sqlitePath } from '../../src/control-plane/installation.ts';
 import { createLogger } from '../../src/platform/logger.ts';
@@ -16,4 +17,15 @@ export function useDatabaseOf(server: TestServer) {
   });
   afterAll(() => database.db.destroy());
   return database;
+}
+
+/** A tenant's rows in every table that has a `tenant` column, found without the product's help. */
+export async function rowsOf({ db }: Database, tenant: string) {
+  const found: Record<string, Record<string, unknown>[]> = {};
+  for (const { name, columns } of await db.introspection.getTables()) {
+    if (!columns.some((column) => column.name === 'tenant')) continue;
+    const query = sql<Record<string, unknown>>`select * from ${sql.table(name)} where tenant = ${tenant} order by 2, 3`;
+    found[name] = (await query.execute(db)).rows;
+  }
+  return found;
 }

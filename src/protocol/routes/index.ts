@@ -11,12 +11,14 @@ import { runRoutes } from './runs.ts';
 import { secretRoutes } from './secrets.ts';
 import { snapshotRoutes } from './snapshots.ts';
 import { socketRoutes } from './sockets.ts';
+import { tenantLifecycleRoutes } from './tenant-lifecycle.ts';
 import { tenantRoutes } from './tenants.ts';
 import { usageRoutes } from './usage.ts';
 import { workspaceRoutes } from './workspaces.ts';
 
 export const routes = {
   ...tenantRoutes,
+  ...tenantLifecycleRoutes,
   ...auditRoutes,
   ...identityRoutes,
   ...secretRoutes,

@@ -146,23 +146,26 @@ export class Conversations {
   }
 
   async delete(key: ConversationKey, signal: AbortSignal): Promise<void> {
-    const { services, feed } = this.#options;
     const first = await this.row(key);
     for (
       let row: ConversationRow | undefined = first;
       row?.uid === first.uid;
       row = await this.#queries(key).get(key.agent, key.id)
     ) {
-      const left = await this.#queries(key).deleteIfIdle(row);
-      if (left !== 'busy') {
-        feed.publish(key, undefined);
-        services.storage.freed(key.tenant);
-        for (const workspace of left) await services.workspaces.destroy(workspace);
-        return;
-      }
+      if (await this.deleteIfIdle(row)) return;
       await this.abort(key);
       await this.idle(key, signal);
     }
+  }
+
+  /** False if it has work, or has had a message since `row` was read. */
+  async deleteIfIdle(row: ConversationRow): Promise<boolean> {
+    const { services, feed } = this.#options;
+    const left = await this.#queries(row).deleteIfIdle(row);
+    if (left === 'busy') return false;
+    feed.publish(row, undefined);
+    for (const workspace of left) await services.workspaces.destroy(workspace);
+    return true;
   }
 
   async fork(key: ConversationKey, request: ConversationFork, signal: AbortSignal): Promise<ForkedConversation> {
@@ -247,7 +250,7 @@ export class Conversations {
   }
 }
 
-function toConversation(row: ConversationRow): Conversation {
+export function toConversation(row: ConversationRow): Conversation {
   return {
     agent: row.agent,
     id: row.id,

@@ -53,6 +53,11 @@ export class Lifecycle {
     this.#options = options;
   }
 
+  /** Whether this server is making, waking, suspending or destroying a sandbox of the tenant's. */
+  isBusyFor(tenant: string): boolean {
+    return this.#steps.anyTaken(workspaceKey({ tenant, id: '' }));
+  }
+
   async get(tenant: string, id: string): Promise<WorkspaceRow> {
     const row = await this.#options.store.forTenant(tenant).workspaces.get(id);
     if (!row) throw workspaceNotFound();

@@ -3,6 +3,7 @@ import type { AddressGuard } from '../../platform/address-guard.ts';
 import type { GitSource, WorkspaceSource } from '../../protocol/sandboxes.ts';
 import type { Snapshot, WorkspaceSpec } from '../../protocol/workspaces.ts';
 import type { Store } from '../../store/store.ts';
+import type { DeletedTenant } from '../../store/transitions.ts';
 import { EMPTY_HASH } from '../../store/trees/format.ts';
 import { secretFor, type TenantPolicy } from '../../tenants/policy.ts';
 import { snapshotNotFound } from './errors.ts';
@@ -41,6 +42,10 @@ export class Origins {
     const found = await this.#options.store.forTenant(tenant).snapshots.get(id);
     if (!found) throw snapshotNotFound();
     return found;
+  }
+
+  async forget(tenants: DeletedTenant[]): Promise<void> {
+    if (existsSync(this.#options.git.cacheFolder)) await (await this.importer()).forget(tenants);
   }
 
   /** Drops the repositories that have not been imported for a long time. */

@@ -4,9 +4,11 @@ import { newId } from '../../platform/ids.ts';
 import { isErrorOf } from '../../protocol/errors.ts';
 import type { Snapshot } from '../../protocol/workspaces.ts';
 import { DEFAULT_LIMITS as VIRTUAL_LIMITS } from '../../sandbox-virtual/limits.ts';
+import type { WorkspaceRow } from '../../store/schema.ts';
 import type { Store } from '../../store/store.ts';
 import { ARCHIVE_LIMITS } from '../../store/trees/archive/import.ts';
 import type { CapturePurpose } from './captures.ts';
+import type { Captures } from './captures.ts';
 import { snapshotNotFound } from './errors.ts';
 import { fitOver } from './fit-archive.ts';
 import type { Lifecycle } from './lifecycle.ts';
@@ -21,6 +23,7 @@ const VIRTUAL_ARCHIVE_LIMITS = { bytes: VIRTUAL_LIMITS.maxBytes, entries: VIRTUA
 export interface SnapshotsOptions {
   store: Store;
   trees: Trees;
+  captures: Captures;
   lifecycle: Lifecycle;
   visits: Visits;
   unpacks: Unpacks;
@@ -123,6 +126,19 @@ export class Snapshots {
     if (purpose === 'copy') await storage.checkRoom(tenant, { bytes: 1 });
     const tree = await unpacks.apart(visit.row, signal, () => visit.capture(signal, purpose));
     return { tree, root: visit.sandbox.root };
+  }
+
+  /** As `capture`, whatever the tenant may do just now. A sandbox that slept sleeps again afterwards. */
+  async captureForOperator(seen: WorkspaceRow, signal: AbortSignal): Promise<string> {
+    const { lifecycle, captures, unpacks, visits } = this.#options;
+    const { row, sandbox } = await lifecycle.connect(seen, signal);
+    try {
+      await unpacks.settle({ row, sandbox }, signal);
+      return await unpacks.apart(row, signal, () => captures.take(row, sandbox, signal));
+    } finally {
+      const stillWanted = (now: WorkspaceRow) => now.sleep_at === row.sleep_at && !visits.isVisited(now);
+      if (seen.state === 'asleep') await lifecycle.sleep(row, { stillWanted, urgent: true });
+    }
   }
 
   async #unpack({ tenant, workspace, signal }: Target, given: Unpacking): Promise<void> {

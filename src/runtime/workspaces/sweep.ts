@@ -110,9 +110,13 @@ export class Sweep {
     for (const connector of await providers.available()) {
       try {
         for await (const instance of connector.list()) {
-          const { tenant, workspaceId } = instance;
+          const { tenant, workspaceId, createdAt } = instance;
           if (await store.upkeep.hasWorkspace(tenant, workspaceId)) continue;
-          strays.push({ connector, instance, disownedAt: await store.upkeep.disownedAt(tenant, workspaceId) });
+          strays.push({
+            connector,
+            instance,
+            disownedAt: await store.upkeep.disownedAt(tenant, workspaceId, createdAt),
+          });
         }
       } catch (err) {
         logger.error({ err, provider: connector.provider }, 'Could not list sandboxes');

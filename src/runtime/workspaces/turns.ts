@@ -2,6 +2,10 @@
 export class Turns {
   readonly #queues = new Map<string, Set<() => void>>();
 
+  anyTaken(keyPrefix: string): boolean {
+    return this.#queues.keys().some((key) => key.startsWith(keyPrefix));
+  }
+
   /** Resolves with the function that ends the turn. */
   async take(key: string, signal: AbortSignal): Promise<() => void> {
     signal.throwIfAborted();

@@ -2,6 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { STOP_GRACE_MS } from '../../agent/tool-call.ts';
 import type { Tasks } from '../../platform/tasks.ts';
 import { isErrorOf, type BulkheadError } from '../../protocol/errors.ts';
+import { USED_AT_STEP_MS } from '../../store/retention.ts';
 import type { WorkspaceRow } from '../../store/schema.ts';
 import {
   joinVariables,
@@ -65,6 +66,8 @@ export class Visits {
     try {
       const found = await lifecycle.get(tenant, id);
       await policy.checkProvider(tenant, found.provider);
+      if ((found.used_at ?? found.created_at) < Date.now() - USED_AT_STEP_MS)
+        await this.#options.store.forTenant(tenant).retention.noteUse(id);
       const own = variables && (await resolveVariables(policy, tenant, specOf(found).env));
       const joined = own ? joinVariables(own, variables) : NO_VARIABLES;
       if (joined.bound?.length) checkBoundSecrets(await providers.get(found.provider), specOf(found), joined.bound);
@@ -106,6 +109,13 @@ export class Visits {
     for (const { evict } of this.#visitors.get(workspaceKey(row)) ?? []) evict.abort();
   }
 
+  /** Stops the commands that run for a tenant on this server. Returns whether anyone was still in its workspaces. */
+  evictTenant(tenant: string): boolean {
+    const visitors = this.#visitorsOf(tenant);
+    for (const { evict } of visitors) evict.abort();
+    return visitors.length > 0;
+  }
+
   /** Gives commands a moment to stop first, so that the files are not saved half written. */
   async evictAndSleep(row: WorkspaceRow): Promise<void> {
     const leaving = [...(this.#visitors.get(workspaceKey(row)) ?? [])].map(({ left }) => left.promise);
@@ -117,8 +127,11 @@ export class Visits {
 
   /** Trees that visits under way have started from. */
   treesInUse(tenant: string): string[] {
-    const visitors = [...this.#visitors.values()].flatMap((inside) => [...inside]);
-    return visitors.flatMap((visitor) => (visitor.tenant === tenant && visitor.tree) || []);
+    return this.#visitorsOf(tenant).flatMap(({ tree }) => tree ?? []);
+  }
+
+  #visitorsOf(tenant: string): Visitor[] {
+    return [...this.#visitors.values()].flatMap((inside) => [...inside].filter((visitor) => visitor.tenant === tenant));
   }
 
   async #tellLoss(seen: WorkspaceRow, witness: Witness | undefined, cause?: BulkheadError): Promise<BulkheadError> {

@@ -92,6 +92,10 @@ export class JobRunner {
     throw new BulkheadError('sandbox_error', 'The search crashed, perhaps out of memory. Try a narrower one.');
   }
 
+  async forget(tenants: ReadonlySet<string>): Promise<void> {
+    await (await this.#pool)?.forget(tenants);
+  }
+
   #children(): Promise<ChildPool> {
     const { heapMb, maxChildren, maxChildrenPerTenant: maxPerKey, idleMs } = this.#limits;
     const reserved = Math.floor(maxChildren / 2);

@@ -1,5 +1,5 @@
 import { LRUCache } from 'lru-cache';
-import { hashOf, type BlobStore } from '../blob-store.ts';
+import { forgetIn, hashOf, type BlobStore } from '../blob-store.ts';
 import {
   decodeListing,
   EMPTY_HASH,
@@ -26,6 +26,10 @@ export class ListingCaches {
     maxSize: CACHED_ENTRIES,
     sizeCalculation: (listing) => listing.size + 1,
   });
+
+  forget(tenants: ReadonlySet<string>): void {
+    forgetIn(this.#listings, tenants);
+  }
 
   of(tenant: string): ListingCache {
     return {

@@ -1,15 +1,21 @@
 // Bare repositories, one for each tenant and URL, that need no lock. An entry never changes: an import works in a
 // folder of its own, made of hard links to an entry's files, and renames it into place when it has succeeded. Git
 // replaces these files and never rewrites them, so neither a crash nor another process can damage an entry.
-import { randomUUID } from 'node:crypto';
+import { hash, randomUUID } from 'node:crypto';
 import { link, mkdir, readdir, rename, rm, stat } from 'node:fs/promises';
 import { dirname, join, relative } from 'node:path';
 import { createRepository } from '../../../platform/git.ts';
 import type { GitLimits } from './limits.ts';
 
-/** `work` is the key of a folder in use. Anything else in the cache's folder is not ours, and stays. */
-const NAME = /^(work|[0-9a-f]{64})\.(\d+)\.(\d+)\.[0-9a-f-]{36}$/;
+/** A key ends in `work` while its folder is in use. Anything else in the cache's folder is not ours, and stays. */
+const NAME = /^((?:[0-9a-f]{16}-)?(?:work|[0-9a-f]{64}))\.(\d+)\.(\d+)\.[0-9a-f-]{36}$/;
 const WORK = 'work';
+
+/** Starts each of a tenant's keys. An entry from before keys had this could not be deleted with its tenant, so it goes. */
+const ownerOf = (tenant: string): string => `${hash('sha256', tenant).slice(0, 16)}-`;
+const ownerIn = (key: string): string => key.slice(0, key.indexOf('-') + 1);
+
+export const cacheKey = (tenant: string, url: string): string => ownerOf(tenant) + hash('sha256', `${tenant} ${url}`);
 
 interface Entry {
   path: string;
@@ -44,7 +50,7 @@ export class RepositoryCache {
     start: 'cached' | 'empty',
     work: (repository: string) => Promise<Result>,
   ): Promise<Result> {
-    const repository = this.#newPath(WORK);
+    const repository = this.#newPath(ownerIn(key) + WORK);
     try {
       if (start === 'empty' || !(await this.#linkNewest(key, repository))) await createRepository(repository);
       const result = await work(repository);
@@ -65,11 +71,19 @@ export class RepositoryCache {
     let total = 0;
     for (const { path, key, usedAt, bytes } of await this.#entries()) {
       const age = Date.now() - usedAt;
-      const keep =
-        key === WORK ? age < 2 * timeoutMs : !keys.has(key) && age < cacheAgeMs && total + bytes <= cacheBytes;
+      const isCurrent = ownerIn(key) !== '' && !keys.has(key) && age < cacheAgeMs && total + bytes <= cacheBytes;
+      const keep = key.endsWith(WORK) ? age < 2 * timeoutMs : isCurrent;
       keys.add(key);
       if (keep) total += bytes;
       else await this.#discard(path);
+    }
+  }
+
+  /** Removes what each tenant had cached by the time that is given for it. */
+  async forget(tenants: { id: string; deleted_at: number }[]): Promise<void> {
+    const upTo = new Map(tenants.map(({ id, deleted_at }) => [ownerOf(id), deleted_at]));
+    for (const { path, key, usedAt } of await this.#entries()) {
+      if (ownerIn(key) === '' ? key !== WORK : usedAt <= (upTo.get(ownerIn(key)) ?? 0)) await this.#discard(path);
     }
   }
 

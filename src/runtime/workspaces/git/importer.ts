@@ -8,7 +8,7 @@ import { GitExitError, type GitOptions } from '../../../platform/git.ts';
 import { BulkheadError } from '../../../protocol/errors.ts';
 import type { TreeStore } from '../../../store/trees/tree-store.ts';
 import { Turns } from '../turns.ts';
-import { RepositoryCache } from './cache.ts';
+import { cacheKey, RepositoryCache } from './cache.ts';
 import { storeCheckout } from './checkout.ts';
 import { filesOfImport, storeDotGit } from './dot-git.ts';
 import { fetchRef } from './fetch.ts';
@@ -58,6 +58,7 @@ export interface GitImporter {
   import(request: GitImport, trees: TreeStore, signal: AbortSignal): Promise<ImportedTree>;
   /** Drops old caches. Each import does this too. */
   sweep(): Promise<void>;
+  forget: RepositoryCache['forget'];
 }
 
 export interface GitImporterOptions {
@@ -133,7 +134,7 @@ export function createGitImporter(options: GitImporterOptions): GitImporter {
 
   const inTurn: GitImporter['withClone'] = async ({ tenant, url, token }, signal, use) => {
     const remote = new GitRemote(options.guard, url, token);
-    const key = digest(tenant, remote.url);
+    const key = cacheKey(tenant, remote.url);
     const work = (repository: string) => use({ git: { repository, signal, timeoutMs }, remote, limits });
     const endTurn = await turns.take(key, signal);
     try {
@@ -167,5 +168,6 @@ export function createGitImporter(options: GitImporterOptions): GitImporter {
       return withClone(request, signal, (clone) => importInto(clone, request, trees));
     },
     sweep: () => cache.sweep(),
+    forget: (tenants) => cache.forget(tenants),
   };
 }

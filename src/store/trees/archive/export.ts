@@ -1,5 +1,13 @@
 import { inBatches, isChunked, readContent } from '../content.ts';
-import { EMPTY_HASH, type Entry, type Link, type StoredFile, type StoredFolder } from '../format.ts';
+import {
+  EMPTY_HASH,
+  FILE_MODE,
+  MODE_BITS,
+  type Entry,
+  type Link,
+  type StoredFile,
+  type StoredFolder,
+} from '../format.ts';
 import type { TreeStore } from '../tree-store.ts';
 import { gzipped } from './gzip.ts';
 import { BLOCK, encodeHeader, paddingAfter, ZEROS } from './header.ts';
@@ -10,21 +18,38 @@ const TYPES = { file: '0', link: '2', folder: '5' };
 
 /** A gzipped tar of the tree. Nothing is read before the first piece is asked for, nor after the reader stops. */
 export const exportArchive = (trees: TreeStore, tree: string): AsyncIterable<Uint8Array> =>
-  gzipped(exportTar(trees, tree));
+  gzippedTar(treeBlocks(trees, tree));
 
 /** A tar in the pax format, with no `./` prefix and no entry for the top folder. */
-export const exportTar = (trees: TreeStore, tree: string): AsyncIterable<Uint8Array> => coalesce(blocksOf(trees, tree));
+export const exportTar = (trees: TreeStore, tree: string): AsyncIterable<Uint8Array> => tarOf(treeBlocks(trees, tree));
+
+export const gzippedTar = (blocks: AsyncIterable<Buffer>): AsyncIterable<Uint8Array> => gzipped(tarOf(blocks));
+
+async function* tarOf(blocks: AsyncIterable<Buffer>): AsyncGenerator<Buffer> {
+  yield* coalesce(blocks);
+  yield ZEROS.subarray(0, 2 * BLOCK);
+}
+
+/** One file of a tar. */
+export function fileBlocks(name: string, data: Uint8Array): Buffer[] {
+  const header = { type: TYPES.file, name, link: '', mode: FILE_MODE, size: data.length };
+  return [encodeHeader(header, Math.floor(Date.now() / 1000)), Buffer.from(data), paddingAfter(data.length)];
+}
 
 // Depth first, since tar gives a folder its mode, which may forbid writing, as soon as it meets an entry outside it.
-async function* blocksOf(trees: TreeStore, tree: string): AsyncGenerator<Buffer> {
+export async function* treeBlocks(
+  trees: TreeStore,
+  tree: string,
+  { prefix: top = '', modeMask = MODE_BITS } = {},
+): AsyncGenerator<Buffer> {
   const pacer = new Pacer();
   // Trees hold no times. A fixed one would let build tools take a changed file for the one that they have seen.
   const seconds = Math.floor(Date.now() / 1000);
-  const stack: [prefix: string, folder: StoredFolder][] = [['', await trees.folder(tree)]];
+  const stack: [prefix: string, folder: StoredFolder][] = [[top, await trees.folder(tree)]];
   for (let next = stack.pop(); next; next = stack.pop()) {
     const [prefix, folder] = next;
     if (pacer.due) await pacer.pause();
-    if (prefix) yield headerOf(prefix, folder, seconds);
+    if (prefix) yield headerOf(prefix, folder, seconds, modeMask);
     const leaves: [string, StoredFile | Link][] = [];
     const folders: typeof stack = [];
     for (const [name, entry] of await trees.listing(folder.hash)) {
@@ -37,7 +62,7 @@ async function* blocksOf(trees: TreeStore, tree: string): AsyncGenerator<Buffer>
       const blobs = await trees.blobs(batch.map(([, leaf]) => (leaf.kind === 'file' ? leaf.hash : EMPTY_HASH)));
       for (const [index, [path, leaf]] of batch.entries()) {
         if (pacer.due) await pacer.pause();
-        yield headerOf(path, leaf, seconds);
+        yield headerOf(path, leaf, seconds, modeMask);
         if (leaf.kind === 'link') continue;
         for await (const piece of isChunked(leaf) ? readContent(trees, leaf) : [blobs[index]!]) {
           if (pacer.due) await pacer.pause();
@@ -47,15 +72,14 @@ async function* blocksOf(trees: TreeStore, tree: string): AsyncGenerator<Buffer>
       }
     }
   }
-  yield ZEROS.subarray(0, 2 * BLOCK);
 }
 
-function headerOf(name: string, entry: Entry, seconds: number): Buffer {
+function headerOf(name: string, entry: Entry, seconds: number, modeMask: number): Buffer {
   const header = {
     type: TYPES[entry.kind],
     name,
     link: entry.kind === 'link' ? entry.target : '',
-    mode: entry.kind === 'link' ? 0o777 : entry.mode,
+    mode: entry.kind === 'link' ? 0o777 : entry.mode & modeMask,
     size: entry.kind === 'file' ? entry.size : 0,
   };
   // Tells an import that the file is part of the tree, and not metadata that macOS's tar made up.
