@@ -194,7 +194,7 @@ describe('a change of 400 files', () => {
       submit([finding('p0/f0.txt', 1)]),
     ]);
     expect(conversations.length).toBeGreaterThan(1);
-    expect(prompts.flatMap((prompt) => prompt.match(/only \d+;/g)).sort()).toEqual(
+    expect(prompts.flatMap((prompt) => prompt.match(/only \d+;/g)!).sort()).toEqual(
       Array.from({ length: 400 }, (_, at) => `only ${at};`).sort(),
     );
     expect([report.files.length, report.skipped, report.findings.length]).toEqual([400, [], 1]);

@@ -95,5 +95,5 @@ export const projectFiles = (name: string): Record<string, string> => ({
   'test/assistant.test.ts': TEST,
   'package.json': json(manifest(name)),
   'tsconfig.json': json(TSCONFIG),
-  '.gitignore': 'node_modules/\n.bulkhead/\n.env\n',
+  '.gitignore': 'node_modules/\n.bulkhead/data/\n.env\n',
 });

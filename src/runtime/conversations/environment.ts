@@ -1,4 +1,5 @@
 import { LRUCache } from 'lru-cache';
+import type { Agent } from '../../agent/hooks/types.ts';
 import type { Environment } from '../../agent/session/host.ts';
 import { discoverContext } from '../../agent/skills/discover.ts';
 import { backgroundTool } from '../../agent/tools/background.ts';
@@ -24,6 +25,7 @@ export async function openEnvironment(
   workspace: RunWorkspace,
   tenant: string,
   signal: AbortSignal,
+  { workspaceContext = true }: Pick<Agent, 'workspaceContext'>,
 ): Promise<Environment> {
   const { connector, row, options } = await workspace.locate();
   const notes = [connector.shellNotes, connector.networkNotes?.(options.network ?? 'none')].filter(Boolean).join(' ');
@@ -39,6 +41,7 @@ export async function openEnvironment(
 
   /** Starts no sandbox for this, so that first text waits for none. */
   async function discover(): Promise<Found> {
+    if (!workspaceContext) return NOTHING;
     const { git, snapshot } = workspace.source;
     if (!row && !git && !connector.startsWithFiles) {
       return workspace.id === null && snapshot

@@ -130,9 +130,7 @@ export class RunHost implements Host {
     const { agent, workspace, services } = this.#options;
     const choice = agent.overrideSandbox?.(given) ?? given;
     workspace.choose(choice, await agent.resolveVariables(choice.env));
-    const environment = await openEnvironment(services, workspace, this.tenant, this.signal);
-    if (agent.agent.workspaceContext === false)
-      return { ...environment, instructions: undefined, skills: [], problems: [] };
+    const environment = await openEnvironment(services, workspace, this.tenant, this.signal, agent.agent);
     for (const message of environment.problems) this.showExtra({ type: 'log', level: 'warn', message });
     return environment;
   }
