@@ -78,6 +78,18 @@ describe('POST /v1/reviews', () => {
     ]);
   });
 
+  test("waits for room under the tenant's limits", async () => {
+    const { tenant, git, start, ended } = await customer({ limits: { concurrentRuns: 1, queuedSubmissions: 1 } });
+    const chat = tenant.chat();
+    await chat.send([hangingOnce({ text: 'In the way' })]);
+    await eventually(() => asked('In the way')).toHaveLength(1);
+    await chat.send([]).catch(() => {});
+    const review = await start({ git });
+    await eventually(async () => (await pendingJobs(tenant))[0]!.attempts).toContain('limit_exceeded');
+    await chat.abort();
+    expect((await ended(review)).state).toBe('completed');
+  });
+
   test('is aborted while it runs or waits', async () => {
     const { tenant, pullRequest, start, ended, leftOver } = await customer();
     const running = await start({ pullRequest }, [hangingOnce(submit([finding('a.js', 1, 'Runs')]))]);

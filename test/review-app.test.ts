@@ -99,13 +99,14 @@ describe('a pull request', () => {
   test("is reviewed at the new head when GitHub's API lags behind the webhook", async () => {
     const { open, send, quiet, reviews } = await team();
     const pull = open({ 'total.js': CODE }, [submit()]);
+    await send(pull, 'opened').then(quiet);
     const stale = { ...pull.json(), updated_at: '2020-01-01T00:00:00Z' };
     pull.push({ 'a.js': '1\n' });
     world.hub.before = ({ line }) =>
       line.endsWith('/pulls/1') ? ((world.hub.before = undefined), [200, stale]) : undefined;
     await send(pull, 'synchronize');
     await quiet();
-    expect(await reviews()).toMatchObject([{ head: pull.head, state: 'completed' }]);
+    expect(await reviews()).toMatchObject(pull.heads.map((head) => ({ head, state: 'completed' })));
   });
 
   test('gets a failed check run, without the reason, if the model never submits, and can be re-run', async () => {
@@ -154,7 +155,7 @@ describe('a delivery', () => {
     const delivery = world.app.pullEvent(open({ 'total.js': CODE }, [submit()]), 'opened');
     const same = { 'x-github-delivery': crypto.randomUUID() };
     const answers = await Promise.all([same, same, {}].map((headers) => world.app.deliver(delivery, headers)));
-    expect(answers.map(({ outcome }) => outcome).sort()).toEqual(['accepted', 'repeated', 'repeated']);
+    expect(answers.map(({ outcome }) => String(outcome)).sort()).toEqual(['accepted', 'repeated', 'repeated']);
     await quiet();
     expect((await world.app.deliver(delivery)).outcome).toBe('repeated');
     expect(await states()).toEqual(['completed']);
@@ -335,7 +336,7 @@ test('tokens have one repository and the least rights, and are in no sandbox, tr
 
   const made = installation.tokens.map((token) => hub.tokens.get(token)!);
   expect(new Set(made.map(({ repositories }) => repositories!.join()))).toEqual(new Set([`${org}/app`]));
-  expect(made.map(({ permissions: { metadata: _, ...rest } }) => rest)).toEqual([
+  expect(made.map(({ permissions }) => ({ ...permissions, metadata: undefined }))).toEqual([
     { pull_requests: 'read' },
     { pull_requests: 'read' },
     { checks: 'write' },

@@ -11,6 +11,7 @@ import { newConversation } from '../../src/runtime/conversations/admission.ts';
 import { attemptsOf } from '../../src/runtime/outbox/job.ts';
 import { KEEP_MS, Outbox } from '../../src/runtime/outbox/outbox.ts';
 import { openPostgres, openSqlite } from '../../src/store/dialects.ts';
+import type { Db } from '../../src/store/schema.ts';
 import { openStore, type Store } from '../../src/store/store.ts';
 import { createDatabase } from '../support/postgres.ts';
 import { describeDatabases, eventually } from '../support/server.ts';
@@ -28,14 +29,15 @@ describeDatabases('the outbox', (database) => {
   /** On Postgres, a connection for each replica. */
   let stores: Store[];
   let store: Store;
+  let db: Db;
   let kind: string;
   const stops: (() => Promise<unknown>)[] = [];
 
   beforeAll(async () => {
     const url = database === 'postgres' && (await createDatabase());
-    const open = async () => openStore(url ? await openPostgres(url, logger) : openSqlite(join(folder, 'db')));
-    store = await open();
-    stores = [store, url ? await open() : store];
+    const first = url ? await openPostgres(url, logger) : openSqlite(join(folder, 'db'));
+    [db, store] = [first.db, await openStore(first)];
+    stores = [store, url ? await openStore(await openPostgres(url, logger)) : store];
     for (const { commits } of stores) commits.setMaxListeners(0);
     for (const id of ['acme', 'busy']) await store.tenants.create(NewTenant.parse({ id }));
     return () => Promise.all([...new Set(stores)].map((one) => one.close()));
@@ -208,6 +210,21 @@ describeDatabases('the outbox', (database) => {
     await reaches('fine', 'done');
     expect(hanging).toBe(2);
     expect([(await rowOf('dead 2')).failures, (await rowOf('dead 3')).failures]).toEqual([1, 0]);
+  });
+
+  test("stops a suspended tenant's jobs, and keeps them for when it is back", async () => {
+    const setState = (state) => db.updateTable('tenants').set({ state }).where('id', '=', 'busy').execute();
+    const run = vi.fn(async (_job) => {}).mockImplementationOnce(untilAborted);
+    const { add, runner } = await replica({ run });
+    await add('a', {}, 'busy');
+    await eventually(async () => (await rowOf('a', 'busy')).runner).toBe(runner);
+    await setState('suspended');
+    await eventually(async () => (await rowOf('a', 'busy')).runner).toBe(null);
+    await add('other');
+    await reaches('other', 'done');
+    expect(await rowOf('a', 'busy')).toMatchObject({ state: 'pending', failures: 0 });
+    await setState('active');
+    await reaches('a', 'done', 'busy');
   });
 
   test('prunes what ended long ago, and nothing else', async () => {

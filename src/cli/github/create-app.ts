@@ -2,6 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { on } from 'node:events';
 import { open } from 'node:fs/promises';
 import type { IncomingMessage, ServerResponse } from 'node:http';
+import { finished } from 'node:stream/promises';
 import { html } from 'hono/html';
 import { listen } from '../../control-plane/http/listen.ts';
 import { VERSION } from '../../platform/version.ts';
@@ -48,11 +49,15 @@ async function register(publicUrl: string, webUrl: string, options: CreateAppOpt
       response.setHeaders(new Headers({ 'content-type': 'text/html; charset=utf-8', connection: 'close' }));
       if (query?.get('state') !== state) response.writeHead(404).end();
       else if (!code) response.end(form.toString());
-      else return (response.end('The App is made. Go back to the terminal.'), code);
+      else {
+        await finished(response.end('The App is made. Go back to the terminal.')).catch(() => {});
+        return code;
+      }
     }
     throw new Error('The listener closed');
   } finally {
-    server.close();
+    // A browser keeps spare connections open.
+    server.close().closeAllConnections();
   }
 }
 

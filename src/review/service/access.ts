@@ -33,12 +33,12 @@ export class Access {
   /** Throws unless the tenant has the means. Resolves with the installation, if the means is the App. */
   async check(tenant: string, { git, pullRequest }: StoredRequest, signal: AbortSignal): Promise<number | undefined> {
     const { store, policy, app } = this.#options;
-    if (git) return void (await this.gitSource(tenant, git));
-    const { repository, secret, apiUrl = GITHUB_API_URL } = pullRequest!;
-    if (secret) return void (await secretFor(policy, tenant, secret, apiUrl));
+    const secret = (git ?? pullRequest)?.secret;
+    if (secret) await secretFor(policy, tenant, secret, git?.url ?? pullRequest?.apiUrl ?? GITHUB_API_URL);
+    if (secret || !pullRequest) return undefined;
     if (!app) throw appMissing();
     const own = await store.forTenant(tenant).githubInstallations.list();
-    const found = own.length > 0 ? await app.installationOn(repository, signal) : undefined;
+    const found = own.length > 0 ? await app.installationOn(pullRequest.repository, signal) : undefined;
     if (!found || !own.some(({ id }) => id === found.id)) throw installationNotFound();
     return found.id;
   }

@@ -16,6 +16,9 @@ export type PullTarget = Pick<StoredRequest, 'installation'> & { pullRequest: Pu
 
 export const requestOf = (row: ReviewOutline): StoredRequest => JSON.parse(row.request) as StoredRequest;
 
+/** Of the review of a pull request. */
+export const targetOf = (row: ReviewOutline): PullTarget => requestOf(row) as PullTarget;
+
 /** Only the App hears of replies. */
 export const isForReplies = ({ installation, post, asked }: StoredRequest): boolean =>
   installation !== undefined && (post || asked === true);

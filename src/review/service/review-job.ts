@@ -15,7 +15,7 @@ import { runReview } from '../review.ts';
 import type { ReviewRequest } from '../types.ts';
 import type { Parts } from './parts.ts';
 import { mayPass } from './passing.ts';
-import { requestOf, type PullTarget } from './records.ts';
+import { requestOf, targetOf } from './records.ts';
 import { aborted, OUTDATED } from './reviews.ts';
 
 /** A pull request's review waits out an outage of GitHub. A URL that does not answer is more likely wrong. */
@@ -26,7 +26,7 @@ type Pinned = Pick<ReviewRequest, 'base' | 'head' | 'headRef' | 'title' | 'descr
 /** Branches move, but reviewers who were started before a crash stay with their commits. */
 async function pin(parts: Parts, row: ReviewRow, signal: AbortSignal): Promise<Pinned> {
   const { tenant } = row;
-  const { git, pullRequest, installation, post } = requestOf(row);
+  const { git, pullRequest, post } = requestOf(row);
   if (git) {
     const source = await parts.access.gitSource(tenant, git);
     return withRepository(parts, { tenant, source, signal }, async (repository) => ({
@@ -35,12 +35,7 @@ async function pin(parts: Parts, row: ReviewRow, signal: AbortSignal): Promise<P
       head: await resolveHead(repository, git.head, undefined),
     }));
   }
-  const github = parts.access.github(
-    tenant,
-    { pullRequest: pullRequest!, installation },
-    { pull_requests: 'read' },
-    signal,
-  );
+  const github = parts.access.github(tenant, targetOf(row), { pull_requests: 'read' }, signal);
   const { state, number, base, head, title, body } = await getPull(github, pullRequest!);
   if (post && state !== 'open') throw aborted('The pull request is closed.');
   return {
@@ -59,8 +54,8 @@ async function review(parts: Parts, row: ReviewRow, signal: AbortSignal): Promis
   const { tenant, id } = row;
   const { access, store } = parts;
   const { reviews } = store.forTenant(tenant);
-  const { git, pullRequest, installation, post, model, message, secondPass, budget } = requestOf(row);
-  const target = { pullRequest, installation } as PullTarget;
+  const { git, post, model, message, secondPass, budget } = requestOf(row);
+  const target = targetOf(row);
   const pinned = row.pinned ? (JSON.parse(row.pinned) as Pinned) : await pin(parts, row, signal);
   const { url, ...change } = pinned;
   if (!(await reviews.update(id, ['running'], { head: change.head, pinned: JSON.stringify(pinned) }))) return undefined;
@@ -95,10 +90,10 @@ async function reviewAndPost(parts: Parts, { tenant, payload: id, signal }: Job<
   let row = (await reviews.update(id, ['queued'], { state: 'running' })) ?? (await reviews.get(id));
   if (row?.state === 'running' && row.report === null) row = await review(parts, row, signal);
   if (row?.state !== 'running' && row?.state !== 'posting') return;
-  const { pullRequest, installation, post, failOn } = requestOf(row);
+  const { pullRequest, post, failOn } = requestOf(row);
   if (post) {
     const permissions = { pull_requests: 'write', checks: 'write' } as const;
-    const github = parts.access.github(tenant, { pullRequest: pullRequest!, installation }, permissions, signal);
+    const github = parts.access.github(tenant, targetOf(row), permissions, signal);
     const { outcome } = await postReview(github, pullRequest!, JSON.parse(row.report!) as ReviewReport, { failOn });
     if (outcome === 'outdated') throw aborted(OUTDATED);
   }
@@ -106,7 +101,7 @@ async function reviewAndPost(parts: Parts, { tenant, payload: id, signal }: Job<
 }
 
 /** A reviewer has had its own retries, and another attempt would only read its failure again. */
-async function isReviewers(parts: Parts, { tenant, id }: ReviewRow, { type }: BulkheadError): Promise<boolean> {
+async function isFromReviewer(parts: Parts, { tenant, id }: ReviewRow, { type }: BulkheadError): Promise<boolean> {
   const [key] = await conversationsOf(parts, tenant, id);
   if (!key) return false;
   const row = await parts.runtime.conversations.row(key);
@@ -123,7 +118,7 @@ export async function runReviewJob(parts: Parts, job: Job<string>): Promise<void
     const row = await parts.store.forTenant(job.tenant).reviews.get(job.payload);
     if (!row) return;
     const isBadUrl = row.subject === null && isErrorOf(error, 'git_remote_error') && job.failures >= MAX_URL_FAILURES;
-    if (mayPass(error) && !isBadUrl && !(await isReviewers(parts, row, error))) throw error;
+    if (mayPass(error) && !isBadUrl && !(await isFromReviewer(parts, row, error))) throw error;
     await parts.reviews.end(row, error.toJSON());
   }
 }
@@ -141,7 +136,7 @@ export async function releaseReview(parts: Parts, { tenant, payload: id, signal 
   }
   await reviews.update(id, [row.state], { released: 1, conversations: '[]' });
 
-  const { pullRequest, installation, post } = requestOf(row);
+  const { pullRequest, post } = requestOf(row);
   // One that was aborted in the queue never began a check run. One that failed there still has to say so.
   const wasSeen = row.state === 'failed' || row.pinned !== null || row.report !== null;
   if (!post || !row.error || !row.head || !wasSeen) return;
@@ -153,6 +148,6 @@ export async function releaseReview(parts: Parts, { tenant, payload: id, signal 
     row.state === 'failed'
       ? ({ conclusion: 'failure', title: 'The review failed', summary } as const)
       : ({ conclusion: 'cancelled', title: 'The review was aborted', summary } as const);
-  const github = parts.access.github(tenant, { pullRequest: pullRequest!, installation }, { checks: 'write' }, signal);
+  const github = parts.access.github(tenant, targetOf(row), { checks: 'write' }, signal);
   await setCheck(github, pullRequest!, row.head, check);
 }
