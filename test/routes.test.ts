@@ -1,6 +1,7 @@
-import { beforeAll, expect, test } from 'vitest';
-import { SCOPES } from '../src/protocol/scopes.ts';
+import { beforeAll, describe, expect, test } from 'vitest';
 import type { Ids } from './routes/area.ts';
+import { walkDelegatedTokens } from './routes/delegated.ts';
+import { walkScopes } from './routes/scopes.ts';
 import { blanked, missingLike, useWalker } from './routes/walker.ts';
 import { describeDatabases, type TestTenant } from './support/server.ts';
 
@@ -8,7 +9,8 @@ import { describeDatabases, type TestTenant } from './support/server.ts';
 // parameter, or a body that cannot be empty, fails here until a file in routes/areas/ gives it one.
 
 describeDatabases('every route', (database) => {
-  const { server, operations, ask, populate, readEverything, smuggle, newTenant } = useWalker(database);
+  const walker = useWalker(database);
+  const { server, operations, ask, populate, readEverything, smuggle, newTenant } = walker;
   let tenant: TestTenant;
   let ids: Ids;
 
@@ -17,26 +19,9 @@ describeDatabases('every route', (database) => {
     ids = await populate(tenant, 'alice');
   });
 
-  test('wants a valid token', async () => {
-    expect(operations.length).toBeGreaterThan(40);
-    for (const operation of operations) {
-      for (const token of [undefined, `${tenant.token.slice(0, -4)}AAAA`]) {
-        expect(await ask(operation, ids, token)).toMatchObject({ status: 401 });
-      }
-    }
-  });
-
-  test('wants its own scope, and keeps admins and tenants apart', async () => {
-    const admin = await server.mint({ admin: true });
-    for (const operation of operations) {
-      const { access } = operation;
-      if (access === 'any') continue;
-      const others = await server.mint({ tenant: tenant.id, scopes: SCOPES.filter((scope) => scope !== access) });
-      for (const token of access === 'admin' ? [others] : [others, admin]) {
-        expect(await ask(operation, ids, token)).toMatchObject({ status: 403 });
-      }
-    }
-  });
+  // The scopes are checked before the database is asked anything.
+  if (database === 'sqlite') describe('by scope', () => walkScopes(walker));
+  describe('with a narrowed token', () => walkDelegatedTokens(walker));
 
   test("answers for another tenant's ids as for missing ones, and changes nothing of theirs", async () => {
     const before = await readEverything(ids, tenant.token);

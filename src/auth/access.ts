@@ -3,20 +3,21 @@ import { decodeJwt, type JWTPayload } from 'jose';
 import { LRUCache } from 'lru-cache';
 import { BulkheadError } from '../protocol/errors.ts';
 import { API_KEY_PREFIX } from '../protocol/identity.ts';
-import type { Tenant } from '../protocol/tenants.ts';
 import { signingKeyTopic } from '../store/installation.ts';
 import { issuerTopic } from '../store/issuers.ts';
 import { topicOf } from '../store/notices.ts';
 import type { RevocationRow } from '../store/revocations.ts';
 import { toPublicError } from '../store/storage-error.ts';
 import type { Store } from '../store/store.ts';
-import { checkActive } from '../tenants/tenants.ts';
 import { tokenInvalid, unauthorized, type Caller } from './caller.ts';
 import type { Issuers } from './issuers.ts';
 import { KEYS_FRESH_MS } from './key-sets.ts';
 import type { Notices } from './notices.ts';
 import { ALL_TOKENS, subjectsOf } from './revocations.ts';
+import { readStanding } from './standing.ts';
 import type { Tokens } from './tokens.ts';
+
+const HOLDERS_PER_QUERY = 500;
 
 export interface AccessOptions {
   store: Store;
@@ -41,8 +42,8 @@ export class Access {
   readonly #accepted = new LRUCache<string, { caller: Caller; until: number }>({ max: 10_000 });
   readonly #accepting = new Map<string, Promise<Caller>>();
   readonly #topics = new WeakMap<Caller, string[]>();
-  /** Grows whenever there are notices. */
-  #round = 0;
+  /** Those under way. A notice finds nothing of theirs to drop, though it may be about what they have just read. */
+  readonly #checks = new Set<{ caller: Caller; isStale: boolean }>();
   #holders: () => Iterable<Holder> = () => [];
 
   constructor(options: AccessOptions) {
@@ -61,12 +62,17 @@ export class Access {
     return this.#accepting.get(token)!;
   }
 
-  /** Throws if the caller has been revoked, or its tenant, issuer or signing key no longer stands behind it. */
+  /** Asks the database, and throws unless the caller is still good. */
   async check(caller: Caller): Promise<void> {
-    // A notice that comes during the queries finds nothing to drop, and may be about what they have just read.
-    for (let round; round !== this.#round;) {
-      round = this.#round;
-      await this.#askDatabase(caller);
+    const check = { caller, isStale: true };
+    this.#checks.add(check);
+    try {
+      while (check.isStale) {
+        check.isStale = false;
+        (await readStanding(this.#options.store, [caller]))(caller);
+      }
+    } finally {
+      this.#checks.delete(check);
     }
   }
 
@@ -98,37 +104,26 @@ export class Access {
     return caller;
   }
 
-  async #askDatabase(caller: Caller): Promise<void> {
-    const { store } = this.#options;
-    const { tenant: id, signingKey, issuer } = caller;
-    const subjects = subjectsOf(caller);
-    const [tenant, revocations, signingKeys, binding] = await Promise.all([
-      id === undefined ? undefined : store.tenants.get(id),
-      store.revocations.find(id ?? '', [...subjects.keys()]),
-      signingKey === undefined ? undefined : store.installation.signingKeys(),
-      issuer === undefined ? undefined : store.issuers.bindingId(issuer, id!),
-    ]);
-    if (id !== undefined && !(tenant && isFor(caller, tenant)))
-      throw unauthorized("The token's tenant no longer exists.");
-    if (revocations.some(({ subject, up_to }) => subjects.get(subject)! <= up_to))
-      throw unauthorized('The token has been revoked.');
-    if (signingKeys?.every(({ id }) => id !== signingKey))
-      throw unauthorized("The token's signing key has been retired.");
-    if (binding !== caller.binding) throw unauthorized("The trust in the token's issuer has changed.");
-    if (tenant) checkActive(tenant);
-  }
-
   async #doubt(isConcerned: (caller: Caller) => boolean): Promise<void> {
-    this.#round++;
+    for (const check of this.#checks) check.isStale ||= isConcerned(check.caller);
     // Lets a check that has just passed reach the cache and its holder.
     await setImmediate();
     for (const [token, { caller }] of Array.from(this.#accepted)) if (isConcerned(caller)) this.#accepted.delete(token);
     const concerned = Array.from(this.#holders()).filter(({ caller }) => caller && isConcerned(caller));
-    // One at a time, so that a tenant with many streams leaves the database to others too.
-    for (const [caller, holders] of Map.groupBy(concerned, (holder) => holder.caller!)) {
-      const refusal = await this.#askDatabase(caller).catch(interruptedBy);
-      if (refusal) for (const holder of holders) holder.abort(refusal);
-    }
+    for (const holders of Map.groupBy(concerned, ({ caller }) => caller!.tenant).values())
+      while (holders.length > 0) await this.#abortRefused(holders.splice(0, HOLDERS_PER_QUERY));
+  }
+
+  /** If the database cannot say, all are aborted. Those that were good then connect again. */
+  async #abortRefused(holders: Holder[]): Promise<void> {
+    const standing = readStanding(
+      this.#options.store,
+      holders.map(({ caller }) => caller!),
+    );
+    for (const holder of holders)
+      await standing
+        .then((judge) => judge(holder.caller!))
+        .catch((thrown: unknown) => holder.abort(interruptedBy(thrown)));
   }
 
   #topicsOf(caller: Caller): string[] {
@@ -157,10 +152,4 @@ function unverifiedClaimsOf(token: string): JWTPayload {
   } catch {
     throw tokenInvalid();
   }
-}
-
-/** An issuer's binding is deleted with its tenant. A token from before tenants could be deleted has only its `iat`. */
-function isFor({ tenantCreatedAt, issuer, issuedAt }: Caller, { createdAt }: Tenant): boolean {
-  if (tenantCreatedAt !== undefined) return tenantCreatedAt === createdAt;
-  return issuer !== undefined || issuedAt + 1000 > createdAt;
 }

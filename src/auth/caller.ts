@@ -35,6 +35,11 @@ export const tokenExpired = (): BulkheadError => unauthorized('The token has exp
 
 export const tokenInvalid = (): BulkheadError => unauthorized('The token is not valid for this server.');
 
+/** For work that carries on when the server stops, but not once its token has been found to be good no more. */
+export function throwIfCutOff({ reason }: AbortSignal): void {
+  if (reason instanceof BulkheadError && reason.meta?.interrupted) throw reason;
+}
+
 export function requireScope(caller: Caller, access: TokenRoute['access']): void {
   if (access === 'any' || caller.scopes.includes(access)) return;
   const needed = access === 'admin' ? 'an admin token' : `a tenant's token with the scope ${access}`;

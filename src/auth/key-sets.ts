@@ -69,6 +69,7 @@ export class KeySet {
   #keys: JWTVerifyGetKey | undefined;
   #fetchedAt = -Infinity;
   #triedAt = -Infinity;
+  #isDown = false;
   #trying: Promise<void> | undefined;
 
   /** `fetchKeys` reports its own failures. */
@@ -77,7 +78,10 @@ export class KeySet {
   }
 
   readonly keyFor: JWTVerifyGetKey = async (header, token) => {
-    if (Date.now() - this.#fetchedAt > KEYS_FRESH_MS) await this.#refresh();
+    const age = Date.now() - this.#fetchedAt;
+    const refreshing = age > KEYS_FRESH_MS ? this.#refresh() : undefined;
+    // While the issuer is down, nobody waits for it who can do without.
+    if (!this.#isDown || age > KEYS_USABLE_MS) await refreshing;
     try {
       return await this.#usable()(header, token);
     } catch (error) {
@@ -96,8 +100,8 @@ export class KeySet {
     if (Date.now() - this.#triedAt >= COOL_DOWN_MS) {
       this.#triedAt = Date.now();
       this.#trying = this.#fetchKeys().then(
-        (keys) => void ([this.#keys, this.#fetchedAt] = [keys, Date.now()]),
-        () => {},
+        (keys) => void ([this.#keys, this.#fetchedAt, this.#isDown] = [keys, Date.now(), false]),
+        () => void (this.#isDown = true),
       );
     }
     await this.#trying;

@@ -9,6 +9,8 @@ import type { SigningKeys } from './signing-keys.ts';
 
 const ALGORITHM = 'EdDSA';
 const AUDIENCE = 'bulkhead';
+/** During an upgrade, a server that knows nothing of narrowing must refuse such a token, not take it for a whole one. */
+const NARROWED_AUDIENCE = 'bulkhead:narrowed';
 
 /** Where a token came from, and what it is held to. */
 type Origin = Pick<Caller, 'parent' | 'keyId' | 'issuer' | 'binding' | 'subject' | 'narrowing' | 'tenantCreatedAt'>;
@@ -48,7 +50,7 @@ export class Tokens {
     const token = await new SignJWT({ ...claims, issuedAt: Date.now() })
       .setProtectedHeader({ alg: ALGORITHM, kid: key.id, typ: 'JWT' })
       .setIssuer(this.issuer)
-      .setAudience(AUDIENCE)
+      .setAudience(claims.origin?.narrowing ? NARROWED_AUDIENCE : AUDIENCE)
       .setJti(tokenId)
       .setIssuedAt()
       .setExpirationTime(exp)
@@ -62,7 +64,7 @@ export class Tokens {
     const { payload, protectedHeader } = await jwtVerify<Claims>(token, keyFor, {
       algorithms: [ALGORITHM],
       issuer: this.issuer,
-      audience: AUDIENCE,
+      audience: [AUDIENCE, NARROWED_AUDIENCE],
       requiredClaims: ['exp'],
       clockTolerance: CLOCK_SKEW_MS / 1000,
     }).catch((error: unknown) => {

@@ -82,8 +82,9 @@ export function issuerQueries(db: Db) {
       return query.select(['tenant', 'id']).executeTakeFirst();
     },
 
-    async bindingId(name: string, tenant: string): Promise<string | undefined> {
-      return (await bindingsOf(name).where('tenant', '=', tenant).select('id').executeTakeFirst())?.id;
+    async bindingIds(tenant: string): Promise<string[]> {
+      const rows = await db.selectFrom('issuer_bindings').select('id').where('tenant', '=', tenant).execute();
+      return rows.map(({ id }) => id);
     },
   };
 }

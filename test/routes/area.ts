@@ -27,6 +27,8 @@ export interface Area {
   smuggle?(theirs: Ids, own: Ids): [operation: string, input: Input][];
   /** Reads whose reply differs from one time to the next, though nothing was changed. */
   unsteady?: string[];
+  /** Operations that would spoil the rest of the walk if they were let in. They are only tried with what is refused. */
+  disruptive?: string[];
 }
 
 const folder = join(import.meta.dirname, 'areas');

@@ -1,4 +1,5 @@
 import { afterAll, beforeAll, expect } from 'vitest';
+import { startIssuer, type TestIssuer } from '../support/issuer.ts';
 import { useServer, type Database, type TestServer, type TestTenant } from '../support/server.ts';
 import { TestSocket } from '../support/sockets.ts';
 import { areas, type Ids, type Input } from './area.ts';
@@ -10,6 +11,7 @@ export interface Operation {
   hasBody: boolean;
   /** `admin`, a scope, or `any` for every token. */
   access: string;
+  isDisruptive: boolean;
 }
 
 export interface Answer {
@@ -20,14 +22,18 @@ export interface Answer {
 
 const INPUTS = Object.assign({}, ...areas.map(({ inputs }) => inputs));
 const UNSTEADY = areas.flatMap(({ unsteady = [] }) => unsteady);
+const DISRUPTIVE = areas.flatMap(({ disruptive = [] }) => disruptive);
+
+export type Walker = ReturnType<typeof useWalker>;
 
 export const missingLike = (ids: Ids): Ids =>
   Object.fromEntries(Object.entries(ids).map(([name, id]) => [name, `${id}_0`]));
 
 /** An answer without what has to differ from one request to the next. */
-export const blanked = ({ text, ...rest }: Answer, ids: Ids): Answer => ({
+export const blanked = ({ text, ...rest }: Answer, ...ids: Ids[]): Answer => ({
   ...rest,
-  text: Object.values(ids)
+  text: ids
+    .flatMap((some) => Object.values(some))
     .sort((a, b) => b.length - a.length)
     .reduce((left, id) => left.replaceAll(id, 'ID'), text)
     .replaceAll(/tkt_[\w-]+/g, 'TICKET')
@@ -38,8 +44,10 @@ export const blanked = ({ text, ...rest }: Answer, ids: Ids): Answer => ({
 export function useWalker(database: Database) {
   const cleanUp = new AsyncDisposableStack();
   afterAll(() => cleanUp.disposeAsync());
+  let issuer: TestIssuer;
   const server: TestServer = useServer(async () => {
-    const env = {};
+    issuer = cleanUp.use(await startIssuer());
+    const env = { BULKHEAD_ALLOW_PRIVATE_HOSTS: new URL(issuer.url).host };
     for (const area of areas) Object.assign(env, await area.env?.(server, cleanUp));
     return { database, env };
   });
@@ -52,7 +60,8 @@ export function useWalker(database: Database) {
       for (const [method, { operationId: name, security, requestBody }] of Object.entries(methods)) {
         if (security.length === 0) continue;
         const access = security[0].token[0] ?? 'any';
-        operations.push({ name, method: method.toUpperCase(), path, hasBody: Boolean(requestBody), access });
+        const traits = { access, hasBody: Boolean(requestBody), isDisruptive: DISRUPTIVE.includes(name) };
+        operations.push({ name, method: method.toUpperCase(), path, ...traits });
       }
     }
   });
@@ -94,11 +103,18 @@ export function useWalker(database: Database) {
     const answers: Answer[] = [];
     for (const [name, input] of areas.flatMap((area) => area.smuggle?.(theirs, own) ?? [])) {
       const operation = operations.find((operation) => operation.name === name)!;
-      answers.push(blanked(await ask(operation, own, token, input), theirs));
+      answers.push(blanked(await ask(operation, own, token, input), theirs, own));
     }
     return answers;
   }
 
+  async function outsideToken(tenant: TestTenant, scopes: readonly string[], owner?: string): Promise<string> {
+    const name = crypto.randomUUID();
+    const body = issuer.trust({ audience: name, tenants: [tenant.id], scopes, ownerClaim: owner && 'sub' });
+    await server.admin.call('putIssuer', { params: { issuer: name }, body });
+    return issuer.sign({ aud: name, sub: owner });
+  }
+
   const newTenant = () => server.tenant({ providers: ['virtual'], programs: ['*'] });
-  return { server, operations, ask, populate, readEverything, smuggle, newTenant };
+  return { server, operations, ask, populate, readEverything, smuggle, outsideToken, newTenant };
 }

@@ -2,6 +2,7 @@ import { actorOf, CLOCK_SKEW_MS } from '../../auth/caller.ts';
 import { delegate } from '../../auth/delegation.ts';
 import { ofRequest, ofToken } from '../../auth/revocations.ts';
 import type { identityRoutes } from '../../protocol/routes/identity.ts';
+import { Reach } from '../delegated/reach.ts';
 import { bearerOf } from '../http/authenticate.ts';
 import type { Handlers } from '../http/handler.ts';
 import type { Services } from '../services.ts';
@@ -17,7 +18,12 @@ export function identityHandlers(services: Services): Handlers<keyof typeof iden
       expiresAt: caller.expiresAt - CLOCK_SKEW_MS,
     }),
     revokeOwnToken: ({ caller, tenant }) => access.revoke(tenant, ofToken(caller.tokenId, caller.expiresAt)),
-    createToken: ({ caller, body }) => delegate(tokens, caller, body),
+    async createToken({ caller, tenant, body }) {
+      const { owner, workspace } = body;
+      // A mistake would otherwise show only at the end user's first request.
+      await new Reach(store.forTenant(tenant), { owner, workspace }).require('workspaces', workspace);
+      return delegate(tokens, caller, body);
+    },
     revokeTokens: ({ tenant, body }) => access.revoke(tenant, ofRequest(body)),
     revokeTenantTokens: async ({ params, body }) =>
       access.revoke((await tenants.get(params.tenant)).id, ofRequest(body)),

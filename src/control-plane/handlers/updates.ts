@@ -1,5 +1,5 @@
 import type { OutgoingHttpHeaders } from 'node:http';
-import { tokenExpired, type Caller } from '../../auth/caller.ts';
+import { throwIfCutOff, tokenExpired, type Caller } from '../../auth/caller.ts';
 import type { Checkpoint } from '../../protocol/chunks.ts';
 import { conversationNotFound, type LogReader } from '../../runtime/conversations/log-reader.ts';
 import { Reply, serverEvent } from '../http/exchange.ts';
@@ -32,6 +32,7 @@ export async function updatesPage(opened: LogReader, wait: boolean, { caller, si
   using reader = closeOnAbort(opened, signal);
   const { chunks, offset, upToDate } = await reader.next(wait ? waitFor(caller) : 0);
   if (caller.expiresAt <= Date.now()) throw tokenExpired();
+  throwIfCutOff(signal);
   return new Reply(
     'application/json',
     chunks ? `[${checkpointOf(reader)},${chunks}]` : '[]',

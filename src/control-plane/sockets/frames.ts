@@ -1,6 +1,6 @@
-import { requireScope, tokenExpired, type Caller } from '../../auth/caller.ts';
+import { requireScope, throwIfCutOff, tokenExpired, type Caller } from '../../auth/caller.ts';
 import { validate } from '../../protocol/common.ts';
-import { isErrorOf, type BulkheadError } from '../../protocol/errors.ts';
+import type { BulkheadError } from '../../protocol/errors.ts';
 import { DEFAULT_MAX_BODY_BYTES, type Parsed, type Route, type TokenRoute } from '../../protocol/routes/route.ts';
 import { ClientFrame, FrameId, type ServerFrame } from '../../protocol/sockets.ts';
 import type { Limiters } from '../../runtime/limits/index.ts';
@@ -49,8 +49,7 @@ export async function answerFrame(bytes: Buffer, context: FrameContext): Promise
     const given = parseJson(bytes);
     id = FrameId.safeParse((given as { id?: unknown } | null)?.id).data ?? null;
     if (caller.expiresAt <= Date.now()) throw tokenExpired();
-    // Frames that were waiting their turn still get their replies, but act only if the token is still good.
-    if (isErrorOf(signal.reason, 'unauthorized') || isErrorOf(signal.reason, 'tenant_suspended')) throw signal.reason;
+    throwIfCutOff(signal);
     const frame: ClientFrame & { body?: unknown; requestId?: string } = validate(ClientFrame, given, 'frame');
     const chosen = actions[frame.type];
     const { route } = chosen;

@@ -5,8 +5,8 @@ const message = (more = {}) => ({ body: { kind: 'user', body: script([]), ...mor
 
 export default {
   async populate(tenant, owner) {
-    await tenant.agent('private');
-    const chat = tenant.chat('private', `private-${owner}`);
+    await tenant.agent(`private-agent-${owner}`);
+    const chat = tenant.chat(`private-agent-${owner}`, `private-${owner}`);
     const attachments = [{ type: 'image', mimeType: 'image/png', data: 'AAAA' }];
     await chat.run([{ text: 'private' }], { attachments, owner });
     const attachment = (await chat.history()).messages[0]!.parts.find((part) => part.type === 'file')!.id;

@@ -17,4 +17,5 @@ export default {
       body: { issuer: 'x', jwksUrl: 'https://127.0.0.1', audience: 'x', scopes: ['agents:read'], tenants: ['nobody'] },
     }),
   },
+  disruptive: ['revokeOwnToken', 'rotateMasterKey'],
 } satisfies Area;

@@ -1,0 +1,66 @@
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { expect, test } from 'vitest';
+import { cli } from './support/cli.ts';
+import { startIssuer } from './support/issuer.ts';
+import { useServer } from './support/server.ts';
+import { verdictOn } from './support/tokens.ts';
+
+const server = useServer({ env: { BULKHEAD_ALLOW_PRIVATE_HOSTS: '127.0.0.1' } });
+
+const attempt = (token: string, ...args: string[]) =>
+  cli(args, { env: { BULKHEAD_URL: server.url, BULKHEAD_TOKEN: token } });
+async function run(token: string, ...args: string[]) {
+  const { code, stdout, stderr } = await attempt(token, ...args);
+  expect(code, stderr).toBe(0);
+  return stdout.trimEnd();
+}
+
+test.concurrent('a key is made, used in place of a token, listed and revoked', async () => {
+  const { token, id } = await server.tenant();
+  const key = await run(token, 'key', 'create', 'nightly CI', '--scope', 'keys:read,agents:read', '--ttl', '7d');
+  expect(key).toMatch(/^bhk_[\w-]{43}$/);
+  expect(await run(key, 'whoami')).toMatch(new RegExp(`^Tenant +${id}\n[^]*Scopes +agents:read keys:read\n`));
+  expect(await run(key, 'key', 'list')).toMatch(/^ID +NAME +KEY +EXPIRES +LAST USED +SCOPES\nkey_\w+ +nightly CI +…/);
+  const exchanged = JSON.parse(await run(key, 'key', 'exchange', '--scope', 'agents:read', '--json'));
+  expect(exchanged).toMatchObject({ scopes: ['agents:read'] });
+  await run(token, 'key', 'revoke', key);
+  expect(await verdictOn(server, exchanged.token)).toContain('revoked');
+  expect(await attempt(key, 'whoami')).toMatchObject({ code: 1, stderr: expect.stringContaining('has been revoked') });
+});
+
+test.concurrent('a token is delegated, and revoked by itself or by its owner', async () => {
+  const { token, id } = await server.tenant();
+  const [alice, bob] = await Promise.all(['alice', 'bob'].map((owner) => run(token, 'delegate', '--owner', owner)));
+  await run(token, 'revoke', alice!);
+  expect([await verdictOn(server, alice!), await verdictOn(server, bob!)]).toEqual([
+    expect.stringContaining('revoked'),
+    'works',
+  ]);
+  await run(
+    await server.mint({ admin: true }),
+    'revoke',
+    '--tenant',
+    id,
+    '--owner',
+    'bob',
+    '--before',
+    new Date().toISOString(),
+  );
+  expect(await verdictOn(server, bob!)).toContain('revoked');
+  expect((await attempt(token, 'revoke', '--all', '--before', '2027-01-04 12:00')).stderr).toContain('with its zone');
+});
+
+test.concurrent('an admin trusts an issuer from a file as Windows saves it, and rotates the signing key', async () => {
+  await using issuer = await startIssuer();
+  const [admin, file] = [await server.mint({ admin: true }), join(server.folder, 'issuer.json')];
+  writeFileSync(
+    file,
+    `\uFEFF${JSON.stringify(issuer.trust({ tenants: ['default'] }), null, 2).replaceAll('\n', '\r\n')}`,
+  );
+  await run(admin, 'issuer', 'put', 'login', file);
+  expect(await verdictOn(server, await issuer.sign())).toBe('works');
+  expect(await run(admin, 'issuer', 'list')).toMatch(/\nlogin +http\S+ +\S+ +default +agents:read$/);
+  await run(admin, 'key', 'signing', 'rotate');
+  expect(await run(admin, 'key', 'signing', 'list')).toMatch(/\n2 +signs .*\n1 +verifies /);
+});
