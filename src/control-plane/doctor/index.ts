@@ -72,7 +72,12 @@ export async function examine(asked: Examination): Promise<void> {
 
 async function checkConfiguration({ env, dataDir }: Examination, report: Report) {
   const passwords = Object.values(env).map((value) => URL.parse(value ?? '')?.password);
-  report.hide([...passwords, env.BULKHEAD_MASTER_KEY, ...MODEL_KEY_NAMES.map((name) => env[name])]);
+  report.hide([
+    ...passwords,
+    env.BULKHEAD_MASTER_KEY,
+    env.BULKHEAD_NEXT_MASTER_KEY,
+    ...MODEL_KEY_NAMES.map((name) => env[name]),
+  ]);
   const read = await report.obtain('configuration', 'See the settings in docs/operating.md.', () => {
     const config = readConfig(env, { dataDir });
     return { config, models: createModelCatalog({ env, guard: createAddressGuard(config) }) };
