@@ -7,9 +7,9 @@ import { collectTenant } from './collect.ts';
 
 /** Longer than it takes from a write's last blob to the row that names its tree. */
 const QUIET_MS = 1500;
-/** A recount reads all of a tenant's folders, so it is followed by a rest this many times as long. */
-const REST_FACTOR = 20;
-const MIN_REST_MS = 200;
+/** A recount reads all of a tenant's folders, so a rest follows: this many times as long, or once if a write waits. */
+const REST_STEPS = 20;
+const MIN_STEP_MS = 10;
 /** How long a write that does not fit waits for the room that a deletion is making. */
 const PATIENCE_MS = 3000;
 
@@ -28,6 +28,8 @@ export class Storage {
   /** By tenant, the recount that has yet to begin. A tenant stays here while it rests. */
   readonly #next = new Map<string, PromiseWithResolvers<void> | undefined>();
   readonly #freeing = new Map<string, Promise<void>>();
+  /** Tenants with a write that waits for their recount. */
+  readonly #awaited = new Set<string>();
   #serial = 0;
 
   constructor(options: StorageOptions) {
@@ -54,6 +56,7 @@ export class Storage {
     const freeing = this.#freeing.get(tenant);
     let error = await refusal();
     if (freeing && error?.meta?.limit === 'storageBytes' && wanted.bytes! <= limits.storageBytes!) {
+      if (this.#next.get(tenant)) this.#awaited.add(tenant);
       await Promise.race([freeing, sleep(PATIENCE_MS, undefined, { ref: false })]);
       error = await refusal();
     }
@@ -89,11 +92,13 @@ export class Storage {
           continue;
         }
         this.#next.set(tenant, undefined);
+        this.#awaited.delete(tenant);
         const began = Date.now();
         const { isWhole } = await collectTenant(own, { graceMs, treesInUse, signal, quietSince: began - QUIET_MS });
         if (isWhole) wanted.resolve();
         else void this.#recount(tenant).then(wanted.resolve);
-        await pause(Math.max(MIN_REST_MS, (Date.now() - began) * REST_FACTOR));
+        const stepMs = Math.max(MIN_STEP_MS, Date.now() - began);
+        for (let step = 0; step < REST_STEPS && (step === 0 || !this.#awaited.has(tenant)); step++) await pause(stepMs);
       }
     } catch (error) {
       wanted?.resolve();
@@ -101,6 +106,7 @@ export class Storage {
     } finally {
       this.#next.get(tenant)?.resolve();
       this.#next.delete(tenant);
+      this.#awaited.delete(tenant);
     }
   }
 }
