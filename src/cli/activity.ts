@@ -1,6 +1,8 @@
 import { ReplyReader } from '../embedding/reply.ts';
 import type { Chunk } from '../protocol/chunks.ts';
 import { BulkheadError } from '../protocol/errors.ts';
+import type { Settlement } from '../protocol/messages.ts';
+import type { PullRequest } from '../protocol/pull-requests.ts';
 import { NO_USAGE } from '../protocol/usage.ts';
 import { Approver, type Approvals } from './approver.ts';
 import { inert } from './terminal.ts';
@@ -63,26 +65,33 @@ export function reportRefusal(id: string, error: unknown, json: boolean | undefi
   throw error;
 }
 
+/** More work once a submission has completed, while its chunks are still open. Its result is laid over the settlement. */
+export type Afterwards = (reply: string) => Promise<Partial<Settlement> & { pullRequest?: PullRequest | null }>;
+
 /** Shows a submission as it runs, then prints its result and sets the exit code. The settlement is the last chunk. */
 export async function report(
   id: string,
   chunks: AsyncIterable<Chunk>,
-  { json, ...approvals }: Approvals & { json: boolean | undefined },
+  { json, afterwards, ...approvals }: Approvals & { json: boolean | undefined; afterwards?: Afterwards },
 ): Promise<void> {
   const activity = new Activity();
   const reply = new ReplyReader();
+  let later: Awaited<ReturnType<Afterwards>> | undefined;
   using approver = new Approver(approvals);
   for await (const chunk of chunks) {
     activity.show(chunk);
     approver.notice(chunk);
     reply.add(chunk);
+    if (!afterwards || reply.settlement?.outcome !== 'completed') continue;
+    activity.endLine();
+    later = await afterwards(reply.text);
   }
   activity.endLine();
 
-  const { submissionId, outcome, error, result, truncated, usage = NO_USAGE } = reply.settlement!;
+  const { submissionId, outcome, error, result, truncated, usage = NO_USAGE } = { ...reply.settlement!, ...later };
   process.exitCode = EXIT_CODES[outcome];
   if (truncated) activity.lines('!', "The answer is truncated: it reached the model's output limit.");
-  const ending = error ? { error } : { message: reply.text, result, truncated };
+  const ending = error ? { error } : { message: reply.text, result, truncated, pullRequest: later?.pullRequest };
   if (json) return print(JSON.stringify({ id, submissionId, outcome, ...ending, usage }));
   if (error)
     return console.error(`bulkhead: ${inert(`${error.message} ${error.details}`).trim().replaceAll('\n', ' ')}`);

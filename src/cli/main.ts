@@ -6,6 +6,7 @@ import { collect, withServer } from './options.ts';
 import { addGitHubCommands } from './github/commands.ts';
 import { addIdentityCommands } from './identity/commands.ts';
 import { addReviewCommands } from './review-commands.ts';
+import { addFixOptions } from './run-fix-options.ts';
 import { describeFailure } from './terminal.ts';
 import { addUsageCommand } from './usage-command.ts';
 import { addWorkspaceCommands } from './workspace/commands.ts';
@@ -55,7 +56,7 @@ program
   .option('--ttl <duration>', 'such as 30s, 15m, 12h or 7d', '30d')
   .action(async (options) => (await import('./token.ts')).token(options));
 
-withBudget(program.command('run'))
+addFixOptions(withBudget(program.command('run')))
   .description('Run one message or workflow, with no server')
   .argument('[module]', 'a file with an agent or a workflow (default: the built-in coding agent)')
   .addOption(message())

@@ -1,21 +1,18 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import type { SingleReview } from '../control-plane/single-review.ts';
-import { BulkheadError, isErrorOf } from '../protocol/errors.ts';
+import { BulkheadError } from '../protocol/errors.ts';
 import type { ReviewReport, Severity } from '../protocol/reviews.ts';
 import { showInJob } from '../review/github/actions.ts';
 import { GitHub } from '../review/github/client.ts';
 import { readEarlier } from '../review/github/earlier.ts';
 import { isRefusal } from '../review/github/errors.ts';
 import { locateCheckout, tokenVariable } from '../review/github/locate.ts';
-import { postReview, type PostResult } from '../review/github/post.ts';
+import { postReview } from '../review/github/post.ts';
 import { getPull } from '../review/github/pulls.ts';
+import { persistently } from '../review/github/retry.ts';
 import { headline } from '../review/github/summary.ts';
 import type { CheckoutSource } from '../review/types.ts';
 import type { ReviewOptions } from './review.ts';
 import { describeFailure, inert } from './terminal.ts';
-
-/** A write that GitHub gave up answering may still take effect, so the next attempt waits before it looks. */
-const PAUSES_MS = [2000, 15_000];
 
 export interface Poster {
   /** For the pull request as it now is, going on from the last review of it. */
@@ -32,18 +29,6 @@ function pullNumber(given: string | undefined, headRef: string | undefined): num
       ? "--post needs --pull NUMBER, except in a pull request's GitHub Actions job."
       : "--pull must be a pull request's number.";
   throw new BulkheadError('invalid_request', message);
-}
-
-async function persistently(post: () => Promise<PostResult>, signal: AbortSignal): Promise<PostResult> {
-  for (const pauseMs of PAUSES_MS) {
-    try {
-      return await post();
-    } catch (error) {
-      if (!isErrorOf(error, 'github_unavailable')) throw error;
-      await sleep(pauseMs, undefined, { signal });
-    }
-  }
-  return post();
 }
 
 /** Finds the pull request, so that a wrong number or token is reported before a model has cost anything. */

@@ -4,17 +4,20 @@ import type { Env } from '../control-plane/config.ts';
 import { loadPrograms } from '../control-plane/programs.ts';
 import { startRun, type SingleRun } from '../control-plane/single-run.ts';
 import { newId } from '../platform/ids.ts';
+import { NewCommand } from '../protocol/commands.ts';
 import { Label, validate, VariableName } from '../protocol/common.ts';
 import { BulkheadError } from '../protocol/errors.ts';
 import { WORKFLOW_PREFIX } from '../protocol/runs.ts';
 import { maskingWhatLooksSecret, type Variables } from '../tenants/policy.ts';
 import { report, reportRefusal } from './activity.ts';
 import { budgetOf, type BudgetOptions } from './budget.ts';
+import { parseDuration } from './duration.ts';
 import { readEnv } from './env.ts';
 import { readJson, readMessage } from './message.ts';
+import type { FixOptions } from './run-fix-options.ts';
 import { interruption } from './terminal.ts';
 
-export interface RunOptions extends BudgetOptions {
+export interface RunOptions extends BudgetOptions, FixOptions {
   message?: string;
   name?: string;
   data?: string;
@@ -54,13 +57,34 @@ async function loadModule(path: string, wanted: string | undefined): Promise<Sin
   throw refusal(`${path} ${fault}. Pass --name with one of: ${names.join(', ')}.`);
 }
 
-function checkOptions({ message, name, data, resultSchema }: RunOptions, module: SingleRun['module']): void {
+function checkOptions(
+  { message, name, data, resultSchema, verify, pr }: RunOptions,
+  module: SingleRun['module'],
+): void {
   if (!module && (name ?? data) !== undefined) throw refusal('--name and --data need a module to run.');
   if (!module?.name.startsWith(WORKFLOW_PREFIX)) {
     if (message === undefined) throw refusal('Give the agent a message with -m.');
   } else if ((message ?? resultSchema) !== undefined) {
     throw refusal('A workflow takes neither -m nor --result-schema. Give its input with --data.');
+  } else if ((verify ?? pr) !== undefined) {
+    throw refusal('--verify and --pr are for an agent, not a workflow.');
   }
+}
+
+function verificationOf({
+  verify: command,
+  verifyRetries: retries,
+  verifyTimeout,
+}: RunOptions): SingleRun['verification'] {
+  if (command === undefined) return undefined;
+  // As from a variable that is not set. An empty command would always pass.
+  if (!command.trim()) throw refusal('--verify needs a command.');
+  const { timeoutMs } = validate(
+    NewCommand,
+    { command, timeoutMs: parseDuration(verifyTimeout, '--verify-timeout') },
+    '--verify',
+  );
+  return { command, retries, timeoutMs };
 }
 
 export async function run(path: string | undefined, options: RunOptions): Promise<void> {
@@ -75,7 +99,7 @@ export async function run(path: string | undefined, options: RunOptions): Promis
     scrubModelEnvironment(process.env);
     const module = path === undefined ? undefined : await loadModule(path, options.name);
     checkOptions(options, module);
-    const { chunks, decide } = await startRun({
+    const given: SingleRun = {
       id: validate(Label, id, '--id'),
       folder: process.cwd(),
       module,
@@ -83,14 +107,19 @@ export async function run(path: string | undefined, options: RunOptions): Promis
       data: data === undefined ? undefined : await readJson(data, '--data'),
       resultSchema: resultSchema === undefined ? undefined : await readJson(`@${resultSchema}`, '--result-schema'),
       budget: budgetOf(options),
+      verification: verificationOf(options),
       mustBeNew: options.new ?? false,
       model: options.model,
       provider: options.sandbox,
       variables: passedVariables(options.passEnv ?? [], env),
       env,
       signal: interruption(),
-    });
-    await report(id, chunks, { json, decide, unattended: 'deny' });
+    };
+    await using cleanUp = new AsyncDisposableStack();
+    const proposer = options.pr ? await (await import('./run-pr.ts')).openProposer(given, options, cleanUp) : undefined;
+    const started = await startRun(proposer?.run ?? given);
+    const afterwards = proposer?.after(started);
+    await report(id, started.chunks, { json, decide: started.decide, unattended: 'deny', afterwards });
   } catch (error) {
     reportRefusal(id, error, json);
   } finally {

@@ -14,6 +14,7 @@ import { conversationHandlers } from './handlers/conversations.ts';
 import { githubAppHandlers } from './handlers/github-app.ts';
 import { identityHandlers } from './handlers/identity.ts';
 import { limitHandlers } from './handlers/limits.ts';
+import { pullRequestHandlers } from './handlers/pull-requests.ts';
 import { reviewHandlers } from './handlers/reviews.ts';
 import { requestHandlers, runHandlers } from './handlers/runs.ts';
 import { socketHandlers } from './handlers/sockets.ts';
@@ -68,6 +69,7 @@ export async function startServer(
     ...socketHandlers(services),
     ...workspaceHandlers(services),
     ...snapshotHandlers(services),
+    ...pullRequestHandlers(services),
     ...commandHandlers(services),
     ...limitHandlers(services),
     ...reviewHandlers(services),

@@ -80,6 +80,7 @@ export async function openServices(config: Config, logger: Logger, cleanUp: Asyn
     ...openIdentity(opened, { ...config, guard, runner: runtime.runnerId, logger }, cleanUp),
     secrets,
     tenants,
+    guard,
     models,
     programs,
     providers,

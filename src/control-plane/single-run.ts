@@ -3,6 +3,7 @@ import { realpathSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { join } from 'node:path';
 import { jsonAgent } from '../agent/hooks/json-agent.ts';
+import { verified, type Verification } from '../agent/hooks/verify.ts';
 import { createModelCatalog, MODEL_KEY_NAMES, OFFLINE_SHELL } from '../agent/models/catalog.ts';
 import { createAddressGuard } from '../platform/address-guard.ts';
 import { AgentDefinition } from '../protocol/agents.ts';
@@ -13,8 +14,9 @@ import { Delivery } from '../protocol/deliveries.ts';
 import { BulkheadError } from '../protocol/errors.ts';
 import type { Answer } from '../protocol/requests.ts';
 import { WORKFLOW_PREFIX } from '../protocol/runs.ts';
-import { SandboxChoice } from '../protocol/sandboxes.ts';
+import { SandboxChoice, type WorkspaceSource } from '../protocol/sandboxes.ts';
 import { runKey } from '../runtime/runs.ts';
+import type { Target } from '../runtime/workspaces/snapshots.ts';
 import type { ConversationKey } from '../store/schema.ts';
 import type { Variables } from '../tenants/policy.ts';
 import { CODER_INSTRUCTIONS, DEFAULT_AGENT, DEFAULT_TENANT } from './bootstrap.ts';
@@ -36,6 +38,10 @@ export interface SingleRun {
   data: unknown;
   resultSchema: unknown;
   budget?: Budget;
+  /** Only for an agent. */
+  verification?: Verification;
+  /** The files of a new conversation, in place of its agent's. */
+  source?: WorkspaceSource;
   /** Whether to refuse a conversation that exists. */
   mustBeNew: boolean;
   model: string | undefined;
@@ -50,6 +56,9 @@ export interface StartedRun {
   /** The settlement comes last. Read them all: everything is closed at their end. */
   chunks: AsyncIterable<Chunk>;
   decide(this: void, requestId: string, answer: Answer): Promise<void>;
+  /** These two can be used until the chunks end. A conversation that has needed no files has no workspace. */
+  opened: Reachable;
+  workspace(): Promise<Target | undefined>;
 }
 
 /** Each conversation has a database of its own, so that any number can run at once. */
@@ -69,6 +78,13 @@ function builtIn(model: string | undefined): NonNullable<SingleRun['module']> {
   const name = DEFAULT_AGENT;
   const agent = jsonAgent(definition, async () => '');
   return { name, programs: new Map([[name, { name, agent, durability: definition }]]) };
+}
+
+function toRun({ module, verification }: SingleRun, model: string | undefined): NonNullable<SingleRun['module']> {
+  const { programs, name } = module ?? builtIn(model);
+  if (!verification) return { programs, name };
+  const program = programs.get(name)!;
+  return { name, programs: new Map(programs).set(name, { ...program, agent: verified(program.agent, verification) }) };
 }
 
 async function checkSandbox({ store, runtime }: Reachable, key: ConversationKey, wanted: string): Promise<void> {
@@ -95,13 +111,21 @@ export async function startRun(run: SingleRun): Promise<StartedRun> {
   const guard = createAddressGuard(config);
   const models = createModelCatalog({ env: run.env, guard });
   const model = run.model ?? (run.module ? undefined : models.defaultModel());
-  const { programs, name } = run.module ?? builtIn(model);
+  const { programs, name } = toRun(run, model);
   const openModel = (own: string) => models.openWithWindow(model ?? own, { operatorModels: true, secrets: new Map() });
   if (model !== undefined) openModel(model);
   const isAgentsChoice = run.module && run.provider === undefined;
   const provider = isAgentsChoice ? undefined : validate(SandboxChoice, { provider: run.provider }, 'option').provider;
-  const { message: body, data: initialData, resultSchema, budget } = run;
-  const given = { kind: 'user', body, initialData, resultSchema, budget, uid: run.mustBeNew ? null : undefined };
+  const { message: body, data: initialData, resultSchema, budget, source: sandbox } = run;
+  const given = {
+    kind: 'user',
+    body,
+    initialData,
+    resultSchema,
+    budget,
+    sandbox,
+    uid: run.mustBeNew ? null : undefined,
+  };
   const delivery = name.startsWith(WORKFLOW_PREFIX) ? undefined : validate(Delivery, given, 'message');
 
   await using cleanUp = new AsyncDisposableStack();
@@ -126,5 +150,13 @@ export async function startRun(run: SingleRun): Promise<StartedRun> {
     await using _opened = moved;
     yield* follow(opened, key, submissionId);
   }
-  return { chunks: chunks(), decide: (id, answer) => conversations.answer(key.tenant, id, 'approval', answer) };
+  return {
+    chunks: chunks(),
+    decide: (id, answer) => conversations.answer(key.tenant, id, 'approval', answer),
+    opened,
+    async workspace() {
+      const { workspace } = await conversations.row(key);
+      return workspace === null ? undefined : { tenant: key.tenant, workspace, signal: run.signal };
+    },
+  };
 }

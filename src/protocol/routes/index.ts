@@ -5,6 +5,7 @@ import { conversationRoutes } from './conversations.ts';
 import { githubAppRoutes } from './github-app.ts';
 import { identityRoutes } from './identity.ts';
 import { limitRoutes } from './limits.ts';
+import { pullRequestRoutes } from './pull-requests.ts';
 import { requestRoutes } from './requests.ts';
 import { reviewRoutes } from './reviews.ts';
 import { runRoutes } from './runs.ts';
@@ -30,6 +31,7 @@ export const routes = {
   ...workspaceRoutes,
   ...commandRoutes,
   ...snapshotRoutes,
+  ...pullRequestRoutes,
   ...reviewRoutes,
   ...githubAppRoutes,
   ...usageRoutes,

@@ -1,5 +1,8 @@
 import { BulkheadError } from '../../protocol/errors.ts';
+import type { NewPullRequest, PullRequest } from '../../protocol/pull-requests.ts';
 import type { GitHub } from './client.ts';
+import { isRefusal } from './errors.ts';
+import { persistently } from './retry.ts';
 
 export interface PullAddress {
   /** `owner/name`. */
@@ -31,3 +34,20 @@ export const pullPath = ({ repository, number }: PullAddress): string =>
   `${repositoryPath(repository)}/pulls/${number}`;
 
 export const getPull = (github: GitHub, pull: PullAddress): Promise<Pull> => github.request('GET', pullPath(pull));
+
+type Wanted = Pick<NewPullRequest, 'title' | 'body' | 'draft'> & Pick<PullRequest, 'branch' | 'base' | 'commit'>;
+
+/** Opens the pull request for a commit that is on its branch, unless there is one already. */
+export function openPull(github: GitHub, repository: string, wanted: Wanted, signal: AbortSignal): Promise<Pull> {
+  const { branch, commit, ...fields } = wanted;
+  const path = `${repositoryPath(repository)}/pulls`;
+  const query = new URLSearchParams({ state: 'all', head: `${repository.split('/')[0]}:${branch}`, base: fields.base });
+  const find = async () =>
+    (await github.list<Pull>(`${path}?${query.toString()}`)).find(({ head }) => head.sha === commit);
+  const create = () =>
+    github.request<Pull>('POST', path, { ...fields, head: branch }).catch(async (error: unknown) => {
+      // Another attempt may have got there first.
+      return (isRefusal(error, 422) && (await find())) || Promise.reject(error);
+    });
+  return persistently(async () => (await find()) ?? create(), signal);
+}

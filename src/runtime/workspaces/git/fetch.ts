@@ -54,7 +54,7 @@ function explain(cause: GitExitError, ref: string, limits: GitLimits): Error {
   return cause;
 }
 
-async function defaultBranch(remote: Remote, git: GitOptions): Promise<string | undefined> {
+export async function defaultBranch(remote: Remote, git: GitOptions): Promise<string | undefined> {
   const listing = await remote.run(['ls-remote', '--symref', 'origin', 'HEAD'], git);
   return /^ref: (refs\/heads\/\S+)\tHEAD$/m.exec(listing)?.[1];
 }

@@ -1,0 +1,60 @@
+import type { AddressGuard } from '../../platform/address-guard.ts';
+import { BulkheadError } from '../../protocol/errors.ts';
+import type { NewPullRequest, PullRequest } from '../../protocol/pull-requests.ts';
+import type { Runtime } from '../../runtime/runtime.ts';
+import { specOf } from '../../runtime/workspaces/providers.ts';
+import type { Target } from '../../runtime/workspaces/snapshots.ts';
+import type { Store } from '../../store/store.ts';
+import { secretFor, type TenantPolicy } from '../../tenants/policy.ts';
+import { locateUrl } from '../github/locate.ts';
+import { Proposal } from './proposal.ts';
+import { stageTrees } from './stage-trees.ts';
+
+interface Workspaces {
+  store: Store;
+  runtime: Runtime;
+}
+
+/** The repository that a workspace was made from, or the one that it is a fork of, and the tree that came of it. */
+async function originOf({ store, runtime }: Workspaces, { tenant, workspace }: Target) {
+  const own = await runtime.lifecycle.get(tenant, workspace);
+  for (let row: typeof own | undefined = own; row?.owner === own.owner;) {
+    const { git, forkOf } = specOf(row);
+    if (git) return { ...git, tree: row.base };
+    row = forkOf === undefined ? undefined : await store.forTenant(tenant).workspaces.get(forkOf);
+  }
+  const details = 'It must have been made with `git`, or be a fork of one that was and that still exists.';
+  throw new BulkheadError('invalid_request', 'The workspace has no repository to open a pull request in.', { details });
+}
+
+/** Stages all that has changed in a workspace since it was made, whether or not it was committed there. */
+export async function stageWorkspace(proposal: Proposal, workspaces: Workspaces, target: Target): Promise<void> {
+  const { snapshots, trees } = workspaces.runtime;
+  const { commit, tree: before } = await originOf(workspaces, target);
+  if (commit !== proposal.parent)
+    throw new BulkheadError('invalid_request', `The workspace began at ${commit}, not at ${proposal.parent}.`);
+  const { tree } = await snapshots.capture(target);
+  await stageTrees(proposal, trees.of(target.tenant), before, tree);
+}
+
+/** Opens a pull request in the repository that the workspace was made from, with a token of its tenant's. */
+export async function proposeWorkspace(
+  services: Workspaces & { policy: TenantPolicy; guard: AddressGuard },
+  target: Target,
+  request: NewPullRequest,
+): Promise<PullRequest> {
+  const { policy, guard } = services;
+  const { tenant, signal } = target;
+  const { url, ref, commit: parent, secret: usual } = await originOf(services, target);
+  const { secret = usual, branch, base } = request;
+  if (!secret) throw new BulkheadError('invalid_request', 'Name the secret that holds a GitHub token, in `secret`.');
+  const hosted = locateUrl(url);
+  // The token goes to both, and on github.com they are two hosts.
+  await secretFor(policy, tenant, secret, hosted.apiUrl);
+  const token = await secretFor(policy, tenant, secret, hosted.serverUrl);
+
+  await using cleanUp = new AsyncDisposableStack();
+  const proposal = await Proposal.start({ hosted, token, guard, parent, ref, branch, base, signal }, cleanUp);
+  await stageWorkspace(proposal, services, target);
+  return await proposal.open(request);
+}

@@ -1,0 +1,3 @@
+import type { Area } from '../area.ts';
+
+export default { inputs: { createPullRequest: () => ({ body: { title: 'A change' } }) } } satisfies Area;
