@@ -7,6 +7,7 @@ import { sql } from 'kysely';
 import { describe, expect, test } from 'vitest';
 import { openPostgres } from '../src/store/dialects.ts';
 import { createLogger } from '../src/platform/logger.ts';
+import { crashAfterEach, SEED } from './support/crashes.ts';
 import { hasPostgres } from './support/postgres.ts';
 import {
   bash,
@@ -19,7 +20,6 @@ import {
   type TestChat,
 } from './support/server.ts';
 
-const SEED = Number(process.env.SEED ?? 20_270_104);
 const slowly = (text: string) => ({ text, pieces: text.length, gapMs: 30 });
 
 describeDatabases('SIGKILL', (database) => {
@@ -68,13 +68,7 @@ describeDatabases('SIGKILL', (database) => {
     }
 
     const workers = Promise.all(Array.from({ length: 10 }, (_, n) => work(tenant.chat(n % 2 ? 'host' : 'coder'))));
-    for (const pause of pauses) {
-      // On Postgres, the dead server's leases have to run out before there is work to interrupt.
-      const seen = server.model.requests.length;
-      await Promise.race([workers, eventually(() => server.model.requests.length).toBeGreaterThan(seen + 5)]);
-      await sleep(pause);
-      await server.crashAndRestart();
-    }
+    await crashAfterEach(server, pauses, workers);
     killing = false;
     await workers;
   }, 120_000);

@@ -5,13 +5,14 @@ import { toBlobRows } from './blobs.ts';
 import type { Hold } from './holds.ts';
 import type { NewJob } from './jobs.ts';
 import type { Account } from './limit-checks.ts';
+import { toLabelRows } from './labels.ts';
 import { requestQueries } from './requests.ts';
 import type { ConversationKey, ConversationRow, ConversationTables, Db, Schema, SubmissionRow } from './schema.ts';
 import { bytesIn } from './totals.ts';
 import type { Use } from './usage-rows.ts';
 import { swapInstance, type TreeMove } from './workspaces.ts';
 
-export type AddedTable = keyof ConversationTables | 'workspaces' | 'blobs';
+export type AddedTable = keyof ConversationTables | 'workspaces' | 'workspace_labels' | 'blobs';
 type Fields<Table extends keyof ConversationTables> = Omit<ConversationTables[Table], 'tenant' | 'conversation'>;
 
 const sizeOf = (values: (string | Uint8Array)[]): number =>
@@ -85,8 +86,12 @@ export class Change {
   /** Returns the refusal, if the tenant may have no more. */
   addWorkspace(workspace: Schema['workspaces']): BulkheadError | undefined {
     const refusal = this.account.refusal({ workspaces: 1 });
-    if (!refusal) this.added.workspaces = [workspace];
-    return refusal;
+    if (refusal) return refusal;
+    // So that its sandbox's time is reported under them too.
+    const { labels } = this.conversation!;
+    this.added.workspaces = [{ ...workspace, labels }];
+    this.added.workspace_labels = toLabelRows(workspace.tenant, workspace.id, labels);
+    return undefined;
   }
 
   /**

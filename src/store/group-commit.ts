@@ -169,7 +169,7 @@ async function save(trx: Db, changes: Change[], checks: LimitChecks): Promise<vo
   if (created.length > 0) await trx.insertInto('conversations').values(created).execute();
   if (updated.length > 0)
     await trx.insertInto('conversations').values(updated).modifyEnd(UPDATE_CONVERSATION).execute();
-  for (const table of [...CONVERSATION_TABLES, 'workspaces'] as const) {
+  for (const table of [...CONVERSATION_TABLES, 'workspaces', 'workspace_labels'] as const) {
     const rows = changes.flatMap((change): Schema[typeof table][] => change.added[table] ?? []);
     for (let at = 0; at < rows.length; at += MAX_ROWS_PER_STATEMENT) {
       await trx

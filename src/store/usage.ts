@@ -4,6 +4,7 @@ import { DAY_MS } from '../platform/periods.ts';
 import { DIMENSIONS, LABEL_PREFIX, type Dimension, type UsageQuery } from '../protocol/usage-reports.ts';
 import { fromNanoUsd } from '../protocol/usage.ts';
 import type { Database } from './dialects.ts';
+import { parseLabelFilter } from './labels.ts';
 import { addSample, addUses, MEASURES, thisMonth, type Measures, type Use } from './usage-rows.ts';
 
 /** SQLite answers on the event loop, so no statement may take long. */
@@ -24,7 +25,7 @@ export function usageQueries({ db, jsonField }: Database, tenant: string) {
     name.startsWith(LABEL_PREFIX) ? jsonField('labels', name.slice(LABEL_PREFIX.length)) : sql.ref(name);
 
   function hasLabel(filter: string) {
-    const [name = '', value] = filter.split(/=(.*)/s);
+    const { name, value } = parseLabelFilter(filter);
     return sql`${jsonField('labels', name)} ${value === undefined ? sql`is not null` : sql`= ${value}`}`;
   }
 

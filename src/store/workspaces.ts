@@ -1,11 +1,11 @@
 import { sql } from 'kysely';
 import type { Page, PageQuery } from '../protocol/common.ts';
-import type { Labels, OwnerFilter } from '../protocol/owners.ts';
+import type { OwnerFilter } from '../protocol/owners.ts';
 import type { Within } from '../protocol/reach.ts';
 import type { WorkspaceState } from '../protocol/workspaces.ts';
 import type { Blobs } from './blob-store.ts';
 import { insertBlobs, toBlobRows } from './blobs.ts';
-import { labelled } from './labels.ts';
+import { labelled, toLabelRows } from './labels.ts';
 import { toPage } from './paging.ts';
 import { workspacesWithin } from './reach.ts';
 import type { Db, WorkspaceRow } from './schema.ts';
@@ -53,12 +53,7 @@ export function workspaceQueries(db: Db, tenant: string, totals: TenantTotals) {
   const workspaces = () => db.selectFrom('workspaces').selectAll().where(live);
 
   async function indexLabels(trx: Db, workspace: string, labels: string): Promise<void> {
-    const rows = Object.entries(JSON.parse(labels) as Labels).map(([name, value]) => ({
-      tenant,
-      workspace,
-      name,
-      value,
-    }));
+    const rows = toLabelRows(tenant, workspace, labels);
     if (rows.length > 0) await trx.insertInto('workspace_labels').values(rows).execute();
   }
 

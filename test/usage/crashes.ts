@@ -1,12 +1,11 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import * as fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { addUsage, NO_USAGE } from '../../src/protocol/usage.ts';
 import { rowOf } from '../harness/support.ts';
-import { eventually, sendSurely, type Database, type TestChat, type TestServer } from '../support/server.ts';
+import { crashAfterEach, SEED } from '../support/crashes.ts';
+import { sendSurely, type Database, type TestChat, type TestServer } from '../support/server.ts';
 import { look, RATES, requestsOf, tenantWith, totalOf, USUAL } from './support.ts';
 
-const SEED = Number(process.env.SEED ?? 20_270_104);
 const sum = (numbers: number[]) => numbers.reduce((a, b) => a + b, 0);
 
 export function crashTests(server: TestServer, database: Database) {
@@ -39,12 +38,7 @@ export function crashTests(server: TestServer, database: Database) {
         ({ type }) => type === 'message-delta',
       );
     const workers = Promise.all(chats.flat().map(work));
-    for (const pause of pauses) {
-      const seen = server.model.requests.length;
-      await Promise.race([workers, eventually(() => server.model.requests.length).toBeGreaterThan(seen + 5)]);
-      await sleep(pause);
-      await server.crashAndRestart();
-    }
+    await crashAfterEach(server, pauses, workers);
     killing = false;
     await workers;
 

@@ -136,10 +136,12 @@ export function meteringTests(server: TestServer) {
   test('a virtual sandbox is metered while it runs a command', async () => {
     const tenant = await server.tenant();
     const began = Date.now();
-    await tenant.chat().run([bash('sleep 0.3')]);
+    await tenant.chat().run([bash('sleep 0.3')], { labels: { team: 'a' } });
     const took = (Date.now() - began) / 1000;
-    const seconds = async () => (await totalOf(tenant, { provider: 'virtual', agent: 'coder' })).sandboxSeconds;
+    const seconds = async () =>
+      (await totalOf(tenant, { provider: 'virtual', agent: 'coder', label: ['team=a'] })).sandboxSeconds;
     await eventually(seconds).toBeGreaterThanOrEqual(0.3);
     expect(await seconds()).toBeLessThanOrEqual(took);
+    expect((await tenant.call('listWorkspaces', { query: { label: ['team=a'] } })).items).toHaveLength(1);
   });
 }

@@ -1,12 +1,11 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import type { Hold } from '../../store/holds.ts';
 import type { Store } from '../../store/store.ts';
 import { Turns } from '../workspaces/turns.ts';
 import { budgetExceeded, capOf, type Cap } from './budget.ts';
 import type { LogWriter } from './log-writer.ts';
 
-const FIRST_PAUSE_MS = 10;
-const MAX_PAUSE_MS = 250;
+/** How soon a waiting call notices what another server has given back. */
+const POLL_MS = 100;
 
 export interface HoldRequest {
   tenant: string;
@@ -20,10 +19,13 @@ export interface HoldRequest {
 export class MonthlyCaps {
   /** Of a tenant's calls that wait here, only the first keeps asking. */
   readonly #lines = new Turns();
+  /** By tenant: ends the pause of the first in its line. */
+  readonly #wakers = new Map<string, () => void>();
   readonly #store: Store;
 
   constructor(store: Store) {
     this.#store = store;
+    store.commits.on('commit', ({ key, uses }) => uses.length > 0 && this.#wakers.get(key.tenant)?.());
   }
 
   async of(tenant: string): Promise<Cap | undefined> {
@@ -34,17 +36,25 @@ export class MonthlyCaps {
   /** Resolves with the amount that is now held, which the caller has to release. */
   async hold(request: HoldRequest): Promise<number> {
     const { tenant, signal } = request;
-    let held = await this.#ask(request);
-    if (held !== undefined) return held;
+    // Or a run that has just given its hold back would always be first to ask again.
+    const atOnce = this.#lines.isTaken(tenant) ? undefined : await this.#ask(request);
+    if (atOnce !== undefined) return atOnce;
     using line = new DisposableStack();
     line.defer(await this.#lines.take(tenant, signal));
-    for (
-      let pause = FIRST_PAUSE_MS;
-      (held = await this.#ask(request)) === undefined;
-      pause = Math.min(pause * 2, MAX_PAUSE_MS)
-    )
-      await sleep(pause, undefined, { signal }).catch(() => signal.throwIfAborted());
-    return held;
+    for (;;) {
+      const held = await this.#ask(request);
+      if (held !== undefined) return held;
+      await this.#pause(tenant);
+      signal.throwIfAborted();
+    }
+  }
+
+  async #pause(tenant: string): Promise<void> {
+    const { promise, resolve } = Promise.withResolvers<void>();
+    using _poll = setTimeout(resolve, POLL_MS);
+    this.#wakers.set(tenant, resolve);
+    await promise;
+    this.#wakers.delete(tenant);
   }
 
   async #ask({ tenant, writer, amount }: HoldRequest): Promise<number | undefined> {

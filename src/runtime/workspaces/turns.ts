@@ -6,6 +6,10 @@ export class Turns {
     return this.#queues.keys().some((key) => key.startsWith(keyPrefix));
   }
 
+  isTaken(key: string): boolean {
+    return this.#queues.has(key);
+  }
+
   /** Resolves with the function that ends the turn. */
   async take(key: string, signal: AbortSignal): Promise<() => void> {
     signal.throwIfAborted();
