@@ -129,8 +129,9 @@ describeDatabases('deleting a tenant', (kind) => {
     await workspace.sh('echo old > file');
     const upload = workspace.upload('files/late');
     await upload.send('begun');
+    await workspace.info();
     expect(await remove(tenant)).toEqual({ id, deleted: true });
-    upload.cut();
+    await expect(upload.reply).rejects.toThrow('socket hang up');
 
     // As a server would that was frozen all the while.
     const { store } = server.installation;

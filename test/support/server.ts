@@ -99,7 +99,8 @@ export class TestServer {
   async close() {
     const { child } = this.process;
     if (child.exitCode === null && child.signalCode === null) {
-      for (const { id } of (await this.admin.call('listTenants', { query: { limit: 1000 } })).items) {
+      for (const { id, state } of (await this.admin.call('listTenants', { query: { limit: 1000 } })).items) {
+        if (state !== 'active') continue;
         const client = new Client({ url: this.url, token: await this.mint({ tenant: id }) });
         const { items } = await client.call('listWorkspaces', { query: { state: 'ready', limit: 1000 } });
         const real = items.filter(({ provider }) => provider !== 'virtual');

@@ -7,6 +7,7 @@ export const HEARTBEAT_MS = 15_000;
 /** A reader that takes nothing for this long is dropped. */
 export const STALL_MS = 120_000;
 const DISCARD_MS = 30_000;
+const LAST_BYTES_MS = 1000;
 const SLICE_BYTES = 256 * 1024;
 
 export const EVENT_STREAM = 'text/event-stream';
@@ -84,6 +85,9 @@ export class Exchange {
 
   abort(reason: BulkheadError): void {
     this.#controller.abort(reason);
+    // Or a body that has stalled would keep its handler waiting for ever.
+    const { incoming } = this;
+    if (!incoming.complete) setTimeout(() => incoming.complete || incoming.destroy(), LAST_BYTES_MS).unref();
   }
 
   async send(usual: number, { headers, body, status = usual }: Reply): Promise<void> {
