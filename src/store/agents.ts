@@ -1,6 +1,7 @@
 import type { Agent, AgentDefinition } from '../protocol/agents.ts';
 import type { Page, PageQuery } from '../protocol/common.ts';
 import { toPage } from './paging.ts';
+import { preparedRow } from './prepared.ts';
 import type { Db, Schema } from './schema.ts';
 
 function toAgent(row: Schema['agents']): Agent {
@@ -8,8 +9,11 @@ function toAgent(row: Schema['agents']): Agent {
   return { name: row.name, ...definition, createdAt: row.created_at, updatedAt: row.updated_at };
 }
 
+const allOf = (db: Db, tenant: string) => db.selectFrom('agents').selectAll().where('tenant', '=', tenant);
+const getOne = preparedRow((db, tenant: string, name: string) => allOf(db, tenant).where('name', '=', name));
+
 export function agentQueries(db: Db, tenant: string) {
-  const agents = () => db.selectFrom('agents').selectAll().where('tenant', '=', tenant);
+  const agents = () => allOf(db, tenant);
 
   return {
     async put(name: string, definition: AgentDefinition): Promise<Agent> {
@@ -24,7 +28,7 @@ export function agentQueries(db: Db, tenant: string) {
     },
 
     async get(name: string): Promise<Agent | undefined> {
-      const row = await agents().where('name', '=', name).executeTakeFirst();
+      const row = await getOne(db, tenant, name);
       return row && toAgent(row);
     },
 

@@ -6,6 +6,7 @@ import { WORKFLOW_PREFIX } from '../protocol/runs.ts';
 import type { Database } from './dialects.ts';
 import { labelled } from './labels.ts';
 import { toPage } from './paging.ts';
+import { prepared, preparedRow, tuplesOf } from './prepared.ts';
 import { conversationsWithin } from './reach.ts';
 import {
   CONVERSATION_TABLES,
@@ -29,30 +30,35 @@ export interface ConversationFilter extends PageQuery, OwnerFilter, Within {
   runs?: boolean;
 }
 
-/** The rows that exist for `keys`. With `lock`, they are locked in one order, so that replicas cannot deadlock. */
-export async function findConversations(
-  db: Db,
-  keys: readonly ConversationKey[],
-  lock: ReturnType<Database['forUpdate']> = sql``,
-): Promise<ConversationRow[]> {
-  const wanted = sql.join(keys.map(({ tenant, agent, id }) => sql`(${tenant}, ${agent}, ${id})`));
+/** Finds the rows that exist for some keys. With `lock`, they are locked in one order, so that replicas cannot deadlock. */
+export function conversationFinder(lock: ReturnType<Database['forUpdate']> = sql``) {
   // SQLite takes a cross join as the order of the loops, and so looks each key up instead of scanning.
-  const { rows } = await sql<ConversationRow>`
-    with wanted (tenant, agent, id) as (values ${wanted})
-    select c.* from wanted w cross join conversations c
-    where c.tenant = w.tenant and c.agent = w.agent and c.id = w.id
-    order by w.tenant, w.agent, w.id ${lock}`.execute(db);
-  return rows;
+  const find = prepared(
+    (_db, ...keys: string[]) => sql<ConversationRow>`
+      with wanted (tenant, agent, id) as (values ${tuplesOf(keys, 3)})
+      select c.* from wanted w cross join conversations c
+      where c.tenant = w.tenant and c.agent = w.agent and c.id = w.id
+      order by w.tenant, w.agent, w.id ${lock}`,
+  );
+  return async (db: Db, keys: readonly ConversationKey[]): Promise<ConversationRow[]> =>
+    (await find(db, ...keys.flatMap(({ tenant, agent, id }) => [tenant, agent, id]))).rows;
 }
+
+export const findConversations = conversationFinder();
+
+const allOf = (db: Db, tenant: string) => db.selectFrom('conversations').selectAll().where('tenant', '=', tenant);
+const getOne = preparedRow((db, tenant: string, agent: string, id: string) =>
+  allOf(db, tenant).where('agent', '=', agent).where('id', '=', id),
+);
 
 /** Rows under a conversation are only ever added, so reads that its row bounds agree without a transaction. */
 export function conversationQueries(db: Db, tenant: string, totals: TenantTotals) {
-  const conversations = () => db.selectFrom('conversations').selectAll().where('tenant', '=', tenant);
+  const conversations = () => allOf(db, tenant);
   const under = (uid: string) => sql<boolean>`tenant = ${tenant} and conversation = ${uid}`;
 
   return {
     get(agent: string, id: string): Promise<ConversationRow | undefined> {
-      return conversations().where('agent', '=', agent).where('id', '=', id).executeTakeFirst();
+      return getOne(db, tenant, agent, id);
     },
 
     async list({

@@ -1,55 +1,20 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
 import { EventEmitter } from 'node:events';
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import { sql } from 'kysely';
 import { BulkheadError } from '../protocol/errors.ts';
-import { insertBlobs } from './blobs.ts';
 import { Change } from './change.ts';
-import { findConversations } from './conversations.ts';
+import { conversationFinder } from './conversations.ts';
 import type { Database } from './dialects.ts';
 import { answerHolds } from './holds.ts';
-import { insertJobs } from './jobs.ts';
 import { LimitChecks } from './limit-checks.ts';
-import { CONVERSATION_TABLES, type ConversationKey, type ConversationRow, type Db, type Schema } from './schema.ts';
+import { saveChanges } from './save-changes.ts';
+import type { ConversationKey } from './schema.ts';
 import { toPublicError } from './storage-error.ts';
 import { loadOf } from './tally.ts';
 import { addToTotals, type Quotas } from './totals.ts';
-import { addUses } from './usage-rows.ts';
 import { keyText, WriteQueue } from './write-queue.ts';
 
 const MAX_WRITES = 128;
-const MAX_ROWS_PER_STATEMENT = 500;
-
-const CHANGING_COLUMNS: (keyof ConversationRow)[] = [
-  'head',
-  'messages',
-  'admitted',
-  'settled',
-  'aborted',
-  'runner',
-  'aside',
-  'queued_at',
-  'epoch',
-  'attempts',
-  'started_at',
-  'waiting_since',
-  'waiting_until',
-  'reply',
-  'reply_after',
-  'workspace',
-  'loss_seen_at',
-  'bytes',
-  'uncounted_bytes',
-  'usage',
-  'turns',
-  'budget',
-  'held',
-  'open_calls',
-  'updated_at',
-];
-const UPDATE_CONVERSATION = sql.raw(
-  `on conflict (tenant, agent, id) do update set ${CHANGING_COLUMNS.map((name) => `${name} = excluded.${name}`).join()}`,
-);
 
 export interface WriteOptions {
   /** Gives the change an `account`. For a tenant with limits, servers make such writes one after another. */
@@ -75,6 +40,7 @@ export class GroupCommit extends EventEmitter<{ commit: [Change] }> {
   /** Listeners hear every tenant's commits, so they must not run in the async context of whoever wrote first. */
   readonly #detached = AsyncLocalStorage.snapshot();
   readonly #quotas: Quotas;
+  readonly #findLocked: ReturnType<typeof conversationFinder>;
   readonly #queue = new WriteQueue<Write>();
   #committing: Write[] = [];
   #draining = false;
@@ -83,6 +49,7 @@ export class GroupCommit extends EventEmitter<{ commit: [Change] }> {
     super();
     this.#quotas = quotas;
     this.#database = database;
+    this.#findLocked = conversationFinder(database.forUpdate('c'));
   }
 
   /**
@@ -123,7 +90,7 @@ export class GroupCommit extends EventEmitter<{ commit: [Change] }> {
       const checks = await LimitChecks.prepare(this.#quotas, checked);
       await this.#database.db.transaction().execute(async (trx) => {
         const keys = group.map((write) => write.key);
-        const found = await findConversations(trx, keys, this.#database.forUpdate('c'));
+        const found = await this.#findLocked(trx, keys);
         const rows = new Map(found.map((row) => [keyText(row), row]));
         await checks.open(trx);
         const changes: Change[] = [];
@@ -141,7 +108,7 @@ export class GroupCommit extends EventEmitter<{ commit: [Change] }> {
             answers.push(() => reject(error));
           }
         }
-        await save(trx, changes, checks);
+        await saveChanges(trx, changes, (tenant) => checks.growthOf(tenant));
         await answerHolds(this.#database, trx, changes);
         await addToTotals(trx, checks.growth);
         committing = true;
@@ -158,35 +125,4 @@ export class GroupCommit extends EventEmitter<{ commit: [Change] }> {
     }
     for (const answer of answers) answer();
   }
-}
-
-async function save(trx: Db, changes: Change[], checks: LimitChecks): Promise<void> {
-  const conversations = (isNew: boolean) =>
-    changes.flatMap((change) => (change.isNew === isNew && change.conversation) || []);
-  const created = conversations(true);
-  const updated = conversations(false);
-  // A plain insert, so that of two replicas that create one conversation, the second fails and tries again.
-  if (created.length > 0) await trx.insertInto('conversations').values(created).execute();
-  if (updated.length > 0)
-    await trx.insertInto('conversations').values(updated).modifyEnd(UPDATE_CONVERSATION).execute();
-  for (const table of [...CONVERSATION_TABLES, 'workspaces', 'workspace_labels'] as const) {
-    const rows = changes.flatMap((change): Schema[typeof table][] => change.added[table] ?? []);
-    for (let at = 0; at < rows.length; at += MAX_ROWS_PER_STATEMENT) {
-      await trx
-        .insertInto(table)
-        .values(rows.slice(at, at + MAX_ROWS_PER_STATEMENT))
-        .execute();
-    }
-  }
-  const jobs = changes.flatMap(({ key, jobs }) => jobs.map((job) => ({ ...job, tenant: key.tenant })));
-  if (jobs.length > 0) await insertJobs(trx, jobs);
-  await addUses(
-    trx,
-    changes.flatMap((change) => change.uses),
-  );
-  await insertBlobs(
-    trx,
-    changes.flatMap((change) => change.added.blobs ?? []),
-    (tenant) => checks.growthOf(tenant),
-  );
 }

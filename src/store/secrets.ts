@@ -2,6 +2,7 @@ import type { Page, PageQuery } from '../protocol/common.ts';
 import type { Binding } from '../protocol/network.ts';
 import type { SecretInfo } from '../protocol/tenants.ts';
 import { toPage } from './paging.ts';
+import { prepared } from './prepared.ts';
 import type { Db, Schema } from './schema.ts';
 
 const bindingOf = (stored: string | null): Binding | undefined =>
@@ -13,8 +14,13 @@ const toInfo = (row: Pick<Schema['secrets'], 'name' | 'binding' | 'updated_at'>)
   updatedAt: row.updated_at,
 });
 
+const allOf = (db: Db, tenant: string) => db.selectFrom('secrets').where('tenant', '=', tenant);
+const getNamed = prepared((db, tenant: string, ...names: string[]) =>
+  allOf(db, tenant).select(['name', 'sealed', 'binding']).where('name', 'in', names),
+);
+
 export function secretQueries(db: Db, tenant: string) {
-  const secrets = () => db.selectFrom('secrets').where('tenant', '=', tenant);
+  const secrets = () => allOf(db, tenant);
 
   return {
     /** Without `binding`, a secret keeps the one that it has. */
@@ -30,7 +36,7 @@ export function secretQueries(db: Db, tenant: string) {
     },
 
     async get(names: readonly string[]): Promise<{ name: string; sealed: Uint8Array; binding?: Binding }[]> {
-      const rows = await secrets().select(['name', 'sealed', 'binding']).where('name', 'in', names).execute();
+      const { rows } = await getNamed(db, tenant, ...names);
       return rows.map((row) => ({ ...row, binding: bindingOf(row.binding) }));
     },
 

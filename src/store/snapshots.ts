@@ -2,24 +2,19 @@ import type { Page, PageQuery } from '../protocol/common.ts';
 import type { Within } from '../protocol/reach.ts';
 import type { Snapshot } from '../protocol/workspaces.ts';
 import { toPage } from './paging.ts';
+import { preparedRow } from './prepared.ts';
 import { snapshotsWithin } from './reach.ts';
 import type { Db } from './schema.ts';
 
+const allOf = (db: Db, tenant: string) =>
+  db
+    .selectFrom('snapshots')
+    .select(['id', 'name', 'owner', 'workspace as workspaceId', 'tree', 'bytes', 'entries', 'created_at as createdAt'])
+    .where('tenant', '=', tenant);
+const getOne = preparedRow((db, tenant: string, id: string) => allOf(db, tenant).where('id', '=', id));
+
 export function snapshotQueries(db: Db, tenant: string) {
-  const snapshots = () =>
-    db
-      .selectFrom('snapshots')
-      .select([
-        'id',
-        'name',
-        'owner',
-        'workspace as workspaceId',
-        'tree',
-        'bytes',
-        'entries',
-        'created_at as createdAt',
-      ])
-      .where('tenant', '=', tenant);
+  const snapshots = () => allOf(db, tenant);
 
   return {
     async insert({ workspaceId, createdAt, ...rest }: Snapshot): Promise<void> {
@@ -28,7 +23,7 @@ export function snapshotQueries(db: Db, tenant: string) {
     },
 
     get(id: string): Promise<Snapshot | undefined> {
-      return snapshots().where('id', '=', id).executeTakeFirst();
+      return getOne(db, tenant, id);
     },
 
     async list({

@@ -1,3 +1,4 @@
+import { LRUCache } from 'lru-cache';
 import { agentQueries } from './agents.ts';
 import { apiKeyQueries, findApiKey } from './api-keys.ts';
 import { auditQueries, auditWrites } from './audit.ts';
@@ -91,6 +92,10 @@ export function storeOn(database: Database) {
   const quotas = new Quotas(database, tenants.limitsOf);
   const commits = new GroupCommit(database, quotas);
   commits.on('commit', (change) => change.added.blobs?.forEach((blob) => cache.add(blob)));
+  const bound = new LRUCache<string, TenantStore>({
+    max: 1000,
+    memoMethod: (tenant) => tenantStore({ ...database, db: database.boundTo(tenant) }, tenant, cache, quotas),
+  });
 
   return {
     shared: database.shared,
@@ -115,7 +120,7 @@ export function storeOn(database: Database) {
     runningClocks: () => runningClocks(db),
     findConversations: (keys: readonly ConversationKey[]) => findConversations(db, keys),
 
-    forTenant: (tenant: string) => tenantStore({ ...database, db: database.boundTo(tenant) }, tenant, cache, quotas),
+    forTenant: (tenant: string): TenantStore => bound.memo(tenant),
     forgetBlobs: (tenants: ReadonlySet<string>) => cache.forget(tenants),
     unsecuredTables: async () => unsecuredTables(database, await tenantTables(database)),
 

@@ -1,5 +1,6 @@
 import { sql } from 'kysely';
 import type { Limits } from '../protocol/limits.ts';
+import { prepared } from './prepared.ts';
 import type { ConversationRow, Db } from './schema.ts';
 import { sumOf, type Totals } from './totals.ts';
 
@@ -51,16 +52,21 @@ export const limitsTally = (limits: Limits): boolean =>
 
 const SUMS = sql.join(TALLY.map((name) => sql`${sumOf(name)} as ${sql.ref(name)}`));
 
-/** In one statement, however many tenants. Only those in `withLoad` have their conversations counted. */
-export async function readTallies(db: Db, tenants: readonly string[], withLoad = tenants): Promise<Map<string, Tally>> {
-  const { rows } = await sql<Tally & { tenant: string }>`
+/** Takes the tenants, and then as many values again: each tenant whose conversations are to be counted, or null. */
+const sumUp = prepared(
+  (_db, ...names: (string | null)[]) => sql<Tally & { tenant: string }>`
     select tenant, ${SUMS} from (
       select tenant, 0 as pending, 0 as running, 0 as "returning", 0 as lined, bytes, unnamed_bytes, workspaces
-      from tenant_totals where tenant in (${sql.join(tenants)})
+      from tenant_totals where tenant in (${sql.join(names.slice(0, names.length / 2))})
       union all
       select tenant, ${ROW_LOAD}, 0, 0, 0
-      from conversations where admitted > settled and tenant in (${sql.join(withLoad.length > 0 ? withLoad : [null])})
-    ) parts group by tenant`.execute(db);
+      from conversations where admitted > settled and tenant in (${sql.join(names.slice(names.length / 2))})
+    ) parts group by tenant`,
+);
+
+/** In one statement, however many tenants. Only those in `withLoad` have their conversations counted. */
+export async function readTallies(db: Db, tenants: readonly string[], withLoad = tenants): Promise<Map<string, Tally>> {
+  const { rows } = await sumUp(db, ...tenants, ...tenants.map((_, at) => withLoad[at] ?? null));
   const found = new Map(rows.map((row) => [row.tenant, row]));
   return new Map(tenants.map((tenant) => [tenant, found.get(tenant) ?? emptyTally()]));
 }

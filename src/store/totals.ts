@@ -4,6 +4,7 @@ import { sql, type RawBuilder } from 'kysely';
 import type { BulkheadError } from '../protocol/errors.ts';
 import { limitExceeded, type Limits } from '../protocol/limits.ts';
 import type { Database } from './dialects.ts';
+import { preparedInsert } from './prepared.ts';
 import type { Db } from './schema.ts';
 
 /** A tenant's totals are the sum of its rows. Each server adds to one of them, so that servers rarely wait for each other. */
@@ -42,14 +43,17 @@ export async function addToTotals(trx: Db, byTenant: Iterable<[tenant: string, G
     .filter(([, growth]) => Object.values(growth).some(Boolean))
     .map(([tenant, growth]) => ({ tenant, shard: SHARD, ...growth }))
     .sort((a, b) => (a.tenant < b.tenant ? -1 : 1));
-  if (rows.length > 0) await trx.insertInto('tenant_totals').values(rows).modifyEnd(ADD_TO_ROW).execute();
+  await addToRows(trx, rows);
 }
 
-const ADD_TO_ROW = sql.raw(`on conflict (tenant, shard) do update set
+const addToRows = preparedInsert(
+  'tenant_totals',
+  `on conflict (tenant, shard) do update set
   bytes = tenant_totals.bytes + excluded.bytes,
   unnamed_bytes = tenant_totals.unnamed_bytes + excluded.unnamed_bytes,
   workspaces = tenant_totals.workspaces + excluded.workspaces,
-  staged_at = case when excluded.staged_at > 0 then excluded.staged_at else tenant_totals.staged_at end`);
+  staged_at = case when excluded.staged_at > 0 then excluded.staged_at else tenant_totals.staged_at end`,
+);
 
 export async function readTotals(db: Db, tenant: string): Promise<Growth> {
   const { rows } = await sql<Growth>`

@@ -2,6 +2,7 @@ import { hash, randomUUID } from 'node:crypto';
 import { sql } from 'kysely';
 import { startOfHour, startOfMonth } from '../platform/periods.ts';
 import { DIMENSIONS, type Dimension } from '../protocol/usage-reports.ts';
+import { preparedInsert } from './prepared.ts';
 import type { Db } from './schema.ts';
 
 export const MEASURES = [
@@ -39,13 +40,13 @@ export interface Use {
   amounts: Partial<Measures>;
 }
 
-const ROWS_PER_STATEMENT = 500;
 /** Each server adds to rows of its own, so that none ever waits for another's commit. */
 const THIS_SERVER = randomUUID();
 
-const COLUMNS = ['tenant', 'grain', 'start', 'key', ...MEASURES, ...SUBJECT] as const;
-const INSERT = sql.raw(`insert into usage (${COLUMNS.join()})`);
-const ADD = sql.raw(`update set ${MEASURES.map((name) => `${name} = usage.${name} + excluded.${name}`).join()}`);
+const ON_CONFLICT = 'on conflict (tenant, grain, start, key) do';
+const SUMS = MEASURES.map((name) => `${name} = usage.${name} + excluded.${name}`).join();
+const addToRows = preparedInsert('usage', `${ON_CONFLICT} update set ${SUMS}`);
+const insertIfNew = preparedInsert('usage', `${ON_CONFLICT} nothing`);
 
 /** Sorted, so that two transactions cannot deadlock. */
 function toRows(uses: readonly Use[], writer: string): UsageRow[] {
@@ -67,21 +68,10 @@ function toRows(uses: readonly Use[], writer: string): UsageRow[] {
   return [...rows.keys()].sort().map((id) => rows.get(id)!);
 }
 
-async function insert(db: Db, rows: UsageRow[], onConflict: typeof ADD): Promise<void> {
-  for (let at = 0; at < rows.length; at += ROWS_PER_STATEMENT) {
-    const values = rows
-      .slice(at, at + ROWS_PER_STATEMENT)
-      .map((row) => sql`(${sql.join(COLUMNS.map((name) => row[name]))})`);
-    await sql`${INSERT} values ${sql.join(values)} on conflict (tenant, grain, start, key) do ${onConflict}`.execute(
-      db,
-    );
-  }
-}
-
 /** Call inside the transaction that makes sure that these are added once. */
-export const addUses = (trx: Db, uses: readonly Use[]): Promise<void> => insert(trx, toRows(uses, THIS_SERVER), ADD);
+export const addUses = (trx: Db, uses: readonly Use[]): Promise<void> => addToRows(trx, toRows(uses, THIS_SERVER));
 
 /** Of the samples that any servers take of one subject in one hour, the first counts. */
-export const addSample = (db: Db, use: Use): Promise<void> => insert(db, toRows([use], ''), sql.raw('nothing'));
+export const addSample = (db: Db, use: Use): Promise<void> => insertIfNew(db, toRows([use], ''));
 
 export const thisMonth = () => sql`grain = 'month' and start = ${startOfMonth(Date.now())}`;

@@ -7,6 +7,7 @@ import type { Blobs } from './blob-store.ts';
 import { insertBlobs, toBlobRows } from './blobs.ts';
 import { labelled, toLabelRows } from './labels.ts';
 import { toPage } from './paging.ts';
+import { preparedRow } from './prepared.ts';
 import { workspacesWithin } from './reach.ts';
 import type { Db, WorkspaceRow } from './schema.ts';
 import { deleteOutput, type TenantTotals } from './totals.ts';
@@ -38,6 +39,10 @@ export const condemned = () =>
 
 export const liveWorkspace = (tenant: string) => sql<boolean>`tenant = ${tenant} and state != 'deleting'`;
 
+const getLive = preparedRow((db, tenant: string, id: string) =>
+  db.selectFrom('workspaces').selectAll().where(liveWorkspace(tenant)).where('id', '=', id),
+);
+
 export async function disown(db: Db, tenant: string, workspace: string): Promise<void> {
   const query = db.insertInto('disowned').values({ tenant, workspace, since: Date.now() });
   await query.onConflict((conflict) => conflict.doNothing()).execute();
@@ -59,7 +64,7 @@ export function workspaceQueries(db: Db, tenant: string, totals: TenantTotals) {
 
   return {
     get(id: string): Promise<WorkspaceRow | undefined> {
-      return workspaces().where('id', '=', id).executeTakeFirst();
+      return getLive(db, tenant, id);
     },
 
     withKey(idempotencyKey: string): Promise<WorkspaceRow | undefined> {
