@@ -7,6 +7,7 @@ import { addGitHubCommands } from './github/commands.ts';
 import { addIdentityCommands } from './identity/commands.ts';
 import { addReviewCommands } from './review-commands.ts';
 import { addFixOptions } from './run-fix-options.ts';
+import { addTenancyCommands } from './tenants/commands.ts';
 import { describeFailure } from './terminal.ts';
 import { addUsageCommand } from './usage-command.ts';
 import { addWorkspaceCommands } from './workspace/commands.ts';
@@ -104,6 +105,7 @@ withServer(program.command('deny'))
 addReviewCommands(program);
 addGitHubCommands(program);
 addWorkspaceCommands(program);
+addTenancyCommands(program);
 addIdentityCommands(program);
 addUsageCommand(program);
 addDatabaseCommands(program, dataDir);

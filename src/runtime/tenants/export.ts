@@ -16,6 +16,7 @@ import type { Runtime } from '../runtime.ts';
 import { toWorkspace } from '../workspaces/workspaces.ts';
 
 const FORMAT = 1;
+const MAX_PROBLEMS = 1000;
 const PAGE_ITEMS = 50;
 /** A tar says how long a file is before it begins, so a long list is cut into files of about this size. */
 const PART_BYTES = 1024 * 1024;
@@ -119,7 +120,7 @@ export class TenantExport {
       every((page) => audit.list(page)),
     );
     await this.#checkStillThere();
-    yield* json('end.json', { problems: this.#problems });
+    yield* json('end.json', { problems: this.#problems.slice(0, MAX_PROBLEMS) });
   }
 
   /** What a deletion had already taken would be missing without a word. */
