@@ -1,5 +1,16 @@
 import { randomBytes } from 'node:crypto';
-import { existsSync, linkSync, readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
+import {
+  closeSync,
+  existsSync,
+  fsyncSync,
+  linkSync,
+  openSync,
+  readFileSync,
+  renameSync,
+  rmSync,
+  writeFileSync,
+} from 'node:fs';
+import { dirname } from 'node:path';
 import { BulkheadError } from '../protocol/errors.ts';
 
 const KEY_BYTES = 32;
@@ -25,6 +36,16 @@ export function parseMasterKey(text: string, source: string): Buffer {
 export const readKeyFile = (path: string): Buffer | undefined =>
   existsSync(path) ? parseMasterKey(readFileSync(path, 'utf8'), path) : undefined;
 
+/** A power cut must not take a key's name from its folder once the database depends on that key. */
+function flushFolderOf(path: string): void {
+  const folder = openSync(dirname(path), 'r');
+  try {
+    fsyncSync(folder);
+  } finally {
+    closeSync(folder);
+  }
+}
+
 /** The file appears whole or not at all, and of two processes that make it, both get the first one's key. */
 export function createKeyFile(path: string): Buffer {
   const draft = `${path}.${process.pid}`;
@@ -36,6 +57,7 @@ export function createKeyFile(path: string): Buffer {
   } finally {
     rmSync(draft, { force: true });
   }
+  flushFolderOf(path);
   return readKeyFile(path)!;
 }
 

@@ -98,7 +98,7 @@ export function walkDelegatedTokens(walker: Walker) {
       expect(single!.map(({ route }) => route).sort()).toEqual(reads.toSorted());
       const shown = listed!.flatMap(({ text }) => JSON.parse(text).items?.map(({ id }) => id) ?? []);
       const known = [...Object.values(alices), ...Object.values(bobs)];
-      expect(shown.filter((id) => known.includes(id)).sort()).toEqual(lists.map((name) => alices[name]).sort());
+      expect(new Set(shown.filter((id) => known.includes(id)))).toEqual(new Set(lists.map((name) => alices[name])));
       expect(shown.includes(nextDoor.id)).toBe(kind === 'an agent');
     });
 

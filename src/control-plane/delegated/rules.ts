@@ -20,7 +20,10 @@ export interface Rule<Name extends Operation> {
 /** What a delegated token may do. A route or a field that is not named here is refused to it. */
 export type Rules = { [Name in Operation]?: Rule<Name> };
 
-/** For a handler that passes `within` on with the key that it looks up. The caller chooses that key, so no check beforehand would hold. */
+/**
+ * For a handler that looks its conversation up with `within` in the key. A check beforehand would not hold, since
+ * somebody else can begin a conversation under that id in between.
+ */
 const BY_KEY = {};
 
 const list = {
