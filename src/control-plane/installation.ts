@@ -70,7 +70,9 @@ export async function unlock(store: Store, masterKeys: MasterKeys): Promise<Inst
   const key = masterKeys.current ?? (isNew ? createKeyFile(file!) : undefined);
   const unfit = (problem: string) =>
     new BulkheadError('runtime_unavailable', `${problem} this database.`, {
-      details: `Set BULKHEAD_MASTER_KEY to its newest key${file ? `, or put that key in ${file}` : ''}. If a rotation has not ended, give the older key so, and the newer in BULKHEAD_NEXT_MASTER_KEY.`,
+      details:
+        `Set BULKHEAD_MASTER_KEY to the database's key${file ? `, or put that key in ${file}` : ''}. ` +
+        'In the middle of a rotation, that is the old key, and BULKHEAD_NEXT_MASTER_KEY has to hold the new one.',
     });
   if (!key) throw unfit('There is no master key for');
 
