@@ -25,7 +25,11 @@ function createRepository() {
   return Object.assign(hub.createRepository(`acme/${crypto.randomUUID()}`, files), { isPrivate: true });
 }
 
-async function changed({ git }: Repository, command: string, { provider = 'virtual', ...source }: any = {}) {
+async function changed(
+  { git }: Repository,
+  command: string,
+  { provider = 'virtual', ...source } = {} as Record<string, string>,
+) {
   const body = { provider, git: { url: git.url, secret: 'GITHUB', ...source } };
   const params = { workspace: (await tenant.call('createWorkspace', { body })).id };
   expect(await tenant.call('exec', { params, body: { command } })).toMatchObject({ exitCode: 0 });

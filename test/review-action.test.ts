@@ -40,7 +40,7 @@ function bash(source: string, cwd: string, variables: object) {
 function runAction({ folder, env }: ReturnType<typeof actionsJob>, given: Record<string, string>) {
   const values: Record<string, string> = { 'github.token': hub.issueToken() };
   const expand = (text = '') => text.replaceAll(/\$\{\{ (\S+) \}\}/g, (_, name) => values[name] ?? expect.fail(name));
-  for (const [name, input] of Object.entries<any>(action.inputs))
+  for (const [name, input] of Object.entries<{ default?: string }>(action.inputs))
     values[`inputs.${name}`] = given[name] ?? expand(input.default);
   const step = action.runs.steps.at(-1);
   const own = Object.fromEntries(Object.entries<string>(step.env).map(([name, value]) => [name, expand(value)]));

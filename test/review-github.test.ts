@@ -31,7 +31,9 @@ const finding = (path: string, line: number, title: string, rest = {}) => ({
   ...rest,
 });
 const submitting = (findings: object[]) => [
-  ...['review', '--model', MODEL, '-m'],
+  'review',
+  `--model=${MODEL}`,
+  '-m',
   script([{ calls: [{ name: 'submit_review', input: { summary: 'Looked.', findings } }] }]),
 ];
 

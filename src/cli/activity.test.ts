@@ -36,6 +36,12 @@ test('delegated calls, compaction, log lines and a truncated answer are shown', 
   expect(JSON.parse((await shown(chunks, true)).stdout)).toMatchObject({ truncated: true });
 });
 
+test("a runner's command in the middle of a line is defused, also across deltas", async () => {
+  const call = { type: 'tool-input', toolName: 'grep', input: '##vso[task.complete]' };
+  const { stderr } = await shown([text('a #'), text('#'), text('[error]'), call, settled({})]);
+  expect(stderr).toBe('│ a ## [error]\n→ grep "##vso [task.complete]"\n');
+});
+
 test.each([
   [{ result: null }, 'null\n'],
   [{ result: 'plain' }, 'plain\n'],

@@ -14,12 +14,21 @@ const EXIT_CODES = { completed: 0, failed: 1, aborted: 130 };
 /** Live activity on stderr. Every line has a mark in front, so that a CI runner takes none for a command of its own. */
 export class Activity {
   #midLine = false;
+  #lastWritten = '';
+
+  /** GitHub's and Azure's runners obey `##[` and `##vso[` anywhere in a line, which may arrive in pieces. */
+  #write(text: string): void {
+    const before = this.#lastWritten;
+    const joined = (before + text).replaceAll(/(?<=##(vso)?)\[/g, ' [');
+    this.#lastWritten = joined.slice(-'##vso'.length);
+    process.stderr.write(joined.slice(before.length));
+  }
 
   text(delta: string): void {
     for (const piece of inert(delta)
       .split(/(?<=\n)/)
       .filter(Boolean)) {
-      process.stderr.write(this.#midLine ? piece : `│ ${piece}`);
+      this.#write(this.#midLine ? piece : `│ ${piece}`);
       this.#midLine = !piece.endsWith('\n');
     }
   }
@@ -29,11 +38,11 @@ export class Activity {
     const shown = lines.slice(0, SHOWN_LINES).map((line) => line.slice(0, SHOWN_LINE_LENGTH).toWellFormed());
     if (lines.length > SHOWN_LINES) shown.push(`… ${lines.length - SHOWN_LINES} more lines`);
     this.endLine();
-    process.stderr.write(shown.map((line) => `${mark} ${line}\n`).join(''));
+    this.#write(shown.map((line) => `${mark} ${line}\n`).join(''));
   }
 
   endLine(): void {
-    if (this.#midLine) process.stderr.write('\n');
+    if (this.#midLine) this.#write('\n');
     this.#midLine = false;
   }
 

@@ -2,7 +2,7 @@ import type { Severity } from '../../protocol/reviews.ts';
 import type { EarlierFinding, EarlierReview } from '../types.ts';
 import type { GitHub } from './client.ts';
 import { findingIn, isSummary, summaryIn, type Recorded, type Summary } from './markers.ts';
-import { pullPath, repositoryPath, type PullAddress } from './pulls.ts';
+import { getPull, pullPath, repositoryPath, type PullAddress } from './pulls.ts';
 
 export interface Comment {
   id: number;
@@ -65,5 +65,7 @@ export async function readEarlier(github: GitHub, pull: PullAddress): Promise<Ea
     return { id, path, severity, title, body, code, line: comment?.line ? comment.line - (endLine - line) : line };
   });
   if (!summary && findings.length === 0) return undefined;
-  return { head: summary?.head, findings, unreviewed: summary?.unreviewed };
+  // Against another branch, the same commits are another change.
+  const isSameChange = summary && summary.base === (await getPull(github, pull)).base.ref;
+  return { head: isSameChange ? summary.head : undefined, findings, unreviewed: summary?.unreviewed };
 }

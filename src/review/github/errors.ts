@@ -35,7 +35,7 @@ export function isRefusal(error: unknown, ...statuses: number[]): error is GitHu
 /** How long GitHub wants us to wait, if this answer is a rate limit of either kind. */
 export function rateLimitWait({ status, headers, text }: Answer, attempt: number): number | undefined {
   // GraphQL reports its limit with a 200.
-  const isGraphQlLimit = /^\{"errors":\[\{"type":"RATE_LIMIT/.test(text);
+  const isGraphQlLimit = text.startsWith('{"errors":[{"type":"RATE_LIMIT');
   if (status !== 403 && status !== 429 && !isGraphQlLimit) return undefined;
   const seconds = Number(headers.get('retry-after') ?? NaN);
   if (seconds >= 0) return seconds * 1000;

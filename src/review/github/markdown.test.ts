@@ -2,10 +2,11 @@ import * as fc from 'fast-check';
 import { remark } from 'remark';
 import remarkGfm from 'remark-gfm';
 import { expect, test } from 'vitest';
+import type { Json } from '../../../test/support/scripted-model-dialects.ts';
 import { codeBlock, inlineCode, safeLine, safeMarkdown } from './markdown.ts';
 
 const parser = remark().use(remarkGfm);
-const nodesOf = (node: any): any[] => [node, ...(node.children ?? []).flatMap(nodesOf)];
+const nodesOf = (node: Json): Json[] => [node, ...(node.children ?? []).flatMap(nodesOf)];
 
 /** What GitHub would act on, if `text` came before a paragraph of ours. */
 function effectsOf(text: string) {
@@ -16,7 +17,7 @@ function effectsOf(text: string) {
       (type === 'text' && /(?<!\w)@\w|#\d/.test(value)) ||
       lang === 'suggestion',
   );
-  const last: any = tree.children.at(-1);
+  const last: Json = tree.children.at(-1);
   return last.type === 'paragraph' && last.children[0].value === 'Ours' ? effects : [...effects, 'swallowed'];
 }
 
@@ -43,7 +44,7 @@ test('keeps code, lists and links as they were written', () => {
   expect(safeLine('`List<T>` is\nraw')).toBe('`List<T>` is raw');
 });
 
-test('nothing that Markdown is made of gets through', () => {
+test('nothing that Markdown is made of gets through', async () => {
   const pieces = ['@a', '#1', '`', '``', '```', '~~~', 'suggestion', '\n', '\n\n', '\r', ' ', '    ', '> ', '- ', '|'];
   pieces.push('-|-', '\\', '<', '>', '<!--', '<b>', '![', '[', ']', '(', ')', ': ', '*', '_', '&#64;', 'http://a.b/');
   const sources = fc.array(fc.constantFrom(...pieces), { maxLength: 14, size: 'max' }).map((some) => some.join(''));
@@ -56,7 +57,7 @@ test('nothing that Markdown is made of gets through', () => {
     ])
       expect(effectsOf(safe)).toEqual([]);
   };
-  fc.assert(fc.property(sources, holds), { seed: 1, numRuns: Number(process.env.RUNS ?? 400) });
+  await fc.assert(fc.property(sources, holds), { seed: 1, numRuns: 400 });
 });
 
 test.each(['>', '[', '*a', '- ', '@', '😀', '`a``', '1. ', '<a '])('keeps a flood of %j within the limit', (piece) => {

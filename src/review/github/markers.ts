@@ -22,6 +22,8 @@ export type Recorded = z.infer<typeof Recorded>;
 const Summary = z.object({
   /** What was reviewed. Absent if the next review must take in the whole change. */
   head: Commit.optional(),
+  /** The branch that the change was compared with. */
+  base: z.string().optional(),
   text: z.string(),
   unreviewed: z.array(z.string()),
   /** Those with no inline comment of their own. */

@@ -1,6 +1,7 @@
 import { afterAll, afterEach, expect, test } from 'vitest';
 import { READ, startGitHub, type Logged } from '../../../test/emulators/github/index.ts';
 import type { Pull } from '../../../test/emulators/github/state.ts';
+import type { Json } from '../../../test/support/scripted-model-dialects.ts';
 import type { Finding, ReviewReport } from '../../protocol/reviews.ts';
 import { NO_USAGE } from '../../protocol/usage.ts';
 import { setCheck } from './check.ts';
@@ -102,6 +103,14 @@ test('a finding follows its file through a rename', async () => {
   expect((await earlier(pull)).findings).toMatchObject([{ path: 'new.js' }]);
 });
 
+test('a change of base branch has the whole change reviewed again', async () => {
+  const pull = open();
+  await post(pull, [finding(2)]);
+  repository.commitOn('release', {});
+  pull.fields.base = 'release';
+  expect(await earlier(pull)).toMatchObject({ head: undefined, findings: [{ title: 'Fault 2' }] });
+});
+
 test('the check run fails for as long as an earlier finding is open', async () => {
   const pull = open();
   await post(pull, [finding(2)]);
@@ -138,7 +147,7 @@ test.each(['before', 'after'] as const)('a crash %s any write neither drops nor 
 
     const crash = new AbortController();
     let writes = 0;
-    hub[moment] = (request): any => {
+    hub[moment] = (request: Logged): Json => {
       if (!isWrite(request) || ++writes !== fatal) return undefined;
       crash.abort();
       return moment === 'before' ? [500] : 'drop';

@@ -52,7 +52,7 @@ export async function postReview(
 ): Promise<PostResult> {
   const account = await github.accountId();
   const posted = await readPosted(github, pull, account);
-  const { state: pullState, head } = await getPull(github, pull);
+  const { state: pullState, head, base } = await getPull(github, pull);
   if (pullState !== 'open' || head.sha !== report.head) return { outcome: 'outdated' };
 
   const state = reconcile(posted.known, report);
@@ -60,7 +60,8 @@ export async function postReview(
   for (const [at, one] of state.known.entries()) if (one !== posted.known[at]) await updateComment(github, pull, one);
 
   // The summary records the head as reviewed, so it comes after all that a later review would not make up for.
-  const summary = await writeSummary(github, pull, posted.summaryComment, summaryBody(report, known, posted.summary));
+  const body = summaryBody(report, known, base.ref, posted.summary);
+  const summary = await writeSummary(github, pull, posted.summaryComment, body);
   const open = known.filter(isOpen).map(({ finding }) => finding);
   const hasCheck = await setCheck(github, pull, report.head, {
     conclusion: conclusionOf(report, open, options),

@@ -92,7 +92,7 @@ function render(report: ReviewReport, text: string, known: Known[], { detail, sh
 }
 
 /** The summary comment, as full as GitHub's limit allows. */
-export function summaryBody(report: ReviewReport, all: Known[], earlier?: Summary): string {
+export function summaryBody(report: ReviewReport, all: Known[], base?: string, earlier?: Summary): string {
   const rank = (one: Known): number => (isOpen(one) ? Severity.options.indexOf(one.finding.severity) : -1);
   const known = all.toSorted((a, b) => rank(b) - rank(a));
   const unreviewed = report.skipped.filter(({ reason }) => WORTH_ANOTHER_TRY.has(reason)).map(({ path }) => path);
@@ -105,7 +105,7 @@ export function summaryBody(report: ReviewReport, all: Known[], earlier?: Summar
   let body = '';
   for (const room of rooms(known.length)) {
     const findings = outside.slice(0, room.remembered).map(({ finding }) => trimmed(finding, room.detail));
-    body = summaryMarker({ ...progress, text, findings }) + render(report, text, known, room);
+    body = summaryMarker({ ...progress, base, text, findings }) + render(report, text, known, room);
     if (body.length <= MAX_BODY_LENGTH) break;
   }
   return body;

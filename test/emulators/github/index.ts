@@ -2,6 +2,7 @@ import { randomBytes } from 'node:crypto';
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import { text } from 'node:stream/consumers';
 import { startGitServer, type Files, type GitServer } from '../../support/git-server.ts';
+import type { Json } from '../../support/scripted-model-dialects.ts';
 import { authorize, HOURLY_LIMIT, inSeconds, SecondaryLimit, spend } from './access.ts';
 import { checkRoutes } from './checks.ts';
 import { commentRoutes } from './comments.ts';
@@ -16,7 +17,7 @@ export interface Logged {
   /** `METHOD /path`, without `/api/v3`. */
   line: string;
   token: string | undefined;
-  body: any;
+  body: Json;
   status?: number;
 }
 

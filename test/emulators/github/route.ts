@@ -1,4 +1,5 @@
 import type { IncomingMessage } from 'node:http';
+import type { Json } from '../../support/scripted-model-dialects.ts';
 import type { Permission, Pull, Repository, Token } from './state.ts';
 
 export const MAX_BODY_LENGTH = 65_536;
@@ -9,7 +10,7 @@ export interface Call {
   /** The named groups of the pattern. */
   params: Record<string, string>;
   /** Parsed if it is JSON, and otherwise text. */
-  body: any;
+  body: Json;
   token: Token;
   /** Set if the pattern has `REPO`, or `PULL` after it. */
   repository: Repository;

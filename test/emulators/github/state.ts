@@ -1,4 +1,5 @@
 import type { ServedRepository, Files } from '../../support/git-server.ts';
+import type { Json } from '../../support/scripted-model-dialects.ts';
 import { moveComments } from './diff.ts';
 
 export type Permission = 'metadata' | 'contents' | 'pull_requests' | 'issues' | 'checks';
@@ -27,7 +28,7 @@ export interface Comment {
   user: Account;
   body: string;
   html_url: string;
-  [field: string]: any;
+  [field: string]: Json;
 }
 
 let lastId = 1000;
@@ -38,7 +39,7 @@ export class Repository {
   readonly fullName: string;
   readonly git: ServedRepository;
   readonly pulls: Pull[] = [];
-  readonly checkRuns: Record<string, any>[] = [];
+  readonly checkRuns: Record<string, Json>[] = [];
   isPrivate = false;
 
   constructor(fullName: string, git: ServedRepository) {
