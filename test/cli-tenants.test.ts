@@ -81,10 +81,8 @@ test('secret: takes a value from stdin or a file, and never shows it', async () 
   expect(results[2]!.stdout).toMatch(/\nKEY .*\nTOKEN .* api.example.com +x-api-key\n$/);
   expect(JSON.stringify(results)).not.toMatch(/marker|bWFya2Vy/);
   const { store, vault } = server.installation;
-  expect(Object.fromEntries(await new Secrets(store, vault).read(tenant.id, ['TOKEN', 'KEY']))).toEqual({
-    TOKEN: 'marker one',
-    KEY: key,
-  });
+  const stored = await new Secrets(store, vault).open(tenant.id, ['TOKEN', 'KEY']);
+  expect(Object.fromEntries(stored)).toMatchObject({ TOKEN: { value: 'marker one' }, KEY: { value: key } });
   expect((await own('secret set TOKEN', { stdin: '\n' })).stderr).toContain('empty');
   await own('secret rm TOKEN');
   expect(await jsonOf(own('audit --target TOKEN --json'))).toMatchObject([

@@ -26,7 +26,7 @@ function deedOf(declared: Audited, { caller, params = {}, query, body }: AnyCall
   const { action } = declared;
   const { tenant: named, ...others } = params;
   const isOfTenant = action.startsWith('tenant.');
-  const target = Object.values(others).join('/') || (isOfTenant && named) || textOf(body?.id);
+  const target = Object.values(others).join('/') || (isOfTenant && named) || textOf(body?.id ?? body?.tokenId);
   return {
     action,
     actor: actorOf(caller),
@@ -39,7 +39,7 @@ function deedOf(declared: Audited, { caller, params = {}, query, body }: AnyCall
 function factsOf(declared: Audited, answer: unknown): Facts {
   const isJson = answer instanceof Reply && typeof answer.body === 'string';
   const reply = (isJson ? JSON.parse(answer.body as string) : answer) as Fields;
-  return { target: textOf(reply?.id), details: pick(reply, declared.reply) };
+  return { target: textOf(reply?.id ?? reply?.tokenId), details: pick(reply, declared.reply) };
 }
 
 /** Makes the handlers of the routes that declare `audit` record their calls. */

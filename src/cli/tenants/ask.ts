@@ -1,5 +1,9 @@
 import { once } from 'node:events';
 import { createInterface } from 'node:readline/promises';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { BulkheadError } from '../../protocol/errors.ts';
+
+const PASTE_MS = 100;
 
 /** One line from the terminal. Ctrl-C and Ctrl-D reject with an `AbortError`. */
 export async function ask(question: string, { hidden = false } = {}): Promise<string> {
@@ -7,7 +11,14 @@ export async function ask(question: string, { hidden = false } = {}): Promise<st
   using lines = createInterface({ input: process.stdin, output: hidden ? undefined : process.stderr, terminal: true });
   const left = new AbortController();
   void once(lines, 'close').then(() => left.abort());
-  if (!hidden) return await lines.question(question, { signal: left.signal });
-  process.stderr.write(question);
-  return await lines.question('', { signal: left.signal }).finally(() => process.stderr.write('\n'));
+  let more = '';
+  lines.on('line', (line) => (more += line));
+  if (hidden) process.stderr.write(question);
+  const answer = await lines.question(question, { signal: left.signal });
+  if (hidden) process.stderr.write('\n');
+  // The rest of a paste must neither be lost without a word nor reach the shell.
+  await sleep(PASTE_MS);
+  if (more || lines.line)
+    throw new BulkheadError('invalid_request', 'That was more than one line. Use a file or a pipe.');
+  return answer;
 }

@@ -5,7 +5,7 @@ export const DEFAULT_MAX_BODY_BYTES = 1024 * 1024;
 
 /** What the audit log keeps of a call. Of its body, query and reply it keeps only the fields that are named here. */
 export interface Audited {
-  /** Such as `secret.set`. Its target is the path's parameters, or else the `id` of the body or the reply. */
+  /** Such as `secret.set`. Its target is the path's parameters, or else the `id` or `tokenId` of the body or the reply. */
   action: `${string}.${string}`;
   body?: readonly string[];
   query?: readonly string[];
