@@ -1,6 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { gunzipSync } from 'node:zlib';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { Client } from '../src/client/index.ts';
 import { probeJail } from '../src/sandbox-local/jail/connector.ts';
@@ -169,6 +170,8 @@ describeDatabases('marker secrets', (database) => {
     for (const list of ['listSecrets', 'listAgents', 'listWorkspaces', 'listKeys', 'listAudit'] as const)
       await keep(owner.call(list, { query: {} }));
     if (server.env.BULKHEAD_MASTER_KEY) markers.masterKey = server.env.BULKHEAD_MASTER_KEY;
+    const archive = await server.admin.open('exportTenant', { params: { tenant: CANARY } });
+    places.export = gunzipSync(await archive.bytes()).toString('latin1');
     places.rows = await allRows(server);
     // With Postgres, the folder holds only the cache of repositories, which is packed.
     if (database === 'postgres') writeFileSync(join(server.dataDir, 'git/canary'), CANARY);
