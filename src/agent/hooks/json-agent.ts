@@ -4,13 +4,16 @@ import { useBudget, useMcpConnection, useModel, useSandbox, useSkill, useSubagen
 import { useClientTool } from './tools.ts';
 import type { Agent } from './types.ts';
 
+/** Those of which every render declares the same, so that one is enough for a submission. */
+export const unchangingAgents = new WeakSet<Agent>();
+
 /** A tenant's definition as an agent function, so that there is one kind of agent to run. */
 export function jsonAgent(
   definition: AgentDefinition,
   readSecret: (name: string, url: string) => Promise<string>,
 ): Agent {
   const { waitMs } = definition;
-  return function Defined() {
+  const agent = function Defined() {
     useModel(definition.model, { thinkingLevel: definition.thinking, compaction: definition.compaction });
     if (definition.sandbox) useSandbox(definition.sandbox);
     if (definition.budget) useBudget(definition.budget);
@@ -26,4 +29,6 @@ export function jsonAgent(
       useMcpConnection({ ...rest, auth: auth && (() => readSecret(auth.secret, rest.url)) });
     return definition.instructions;
   };
+  unchangingAgents.add(agent);
+  return agent;
 }

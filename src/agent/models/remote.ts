@@ -2,6 +2,7 @@ import { hash } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Api, AssistantMessage, ProviderStreams, SimpleStreamOptions } from '@earendil-works/pi-ai';
 import { normalizeContext } from '@earendil-works/pi-ai/utils/transcript';
+import { VERSION } from '../../platform/version.ts';
 import type { AssistantEntry } from '../history.ts';
 import { loadApi } from './apis.ts';
 import { diagnose, overflow, retryDelay } from './failures.ts';
@@ -11,6 +12,8 @@ import { baseUrlFor, COMPATIBLE, outputAllowance, type ModelSpec } from './provi
 import type { Endpoint } from './settings.ts';
 import { toMessages } from './to-provider.ts';
 import { createTransport, type TransportOptions } from './transport.ts';
+
+const IDENTITY = { userAgent: { custom: `bulkhead/${VERSION}` } };
 
 interface Target {
   /** `provider/model`. */
@@ -45,6 +48,7 @@ function startStream(streams: ProviderStreams, target: Target, request: ModelReq
     // The SDKs insist on a key, so for a server without one they get a dummy, and its header is taken out.
     apiKey: endpoint.key?.value ?? 'none',
     headers: endpoint.key ? undefined : { authorization: null },
+    identity: IDENTITY,
     cacheRetention: 'short',
     // It goes into headers, and providers cut it at 64 characters.
     sessionId: hash('sha256', request.cacheKey, 'base64url'),

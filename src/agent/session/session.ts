@@ -1,5 +1,6 @@
 import { isErrorOf, type BulkheadError } from '../../protocol/errors.ts';
 import { Frame, misuse, render, type Instance, type ModelChoice } from '../hooks/frame.ts';
+import { unchangingAgents } from '../hooks/json-agent.ts';
 import type { OpenModel } from '../models/model.ts';
 import { unansweredCalls } from '../pairing.ts';
 import type { Tool } from '../tools/tool.ts';
@@ -46,6 +47,7 @@ export class Session implements Disposable {
   }
 
   render(): Frame {
+    if (this.#model && unchangingAgents.has(this.program.agent)) return this.#latest;
     const { conversationId: id, tenant, journal } = this.host;
     this.#latest = render(this.program.agent, { id, tenant }, new Frame(journal.progress.delivery, this.#instance));
     this.#model ??= this.#latest.model;

@@ -31,14 +31,15 @@ export class LinePattern {
     const source = given.replace(/^\(\?i\)/, '');
     const ignoreCase = query.ignoreCase || source !== given;
     // re2js finds no literals in a pattern that ignores case, so they are taken from the exact one.
-    const prefilter: Prefilter | null = compile(source).re2().prefilter;
+    const exact = compile(source, RE2JS.MULTILINE);
+    const prefilter: Prefilter | null = exact.re2().prefilter;
     if (prefilter && needsNewline(prefilter)) {
       throw new BulkheadError(
         'invalid_pattern',
         'A match cannot span lines. Search for one line, and ask for context.',
       );
     }
-    this.#regex = compile(source, RE2JS.MULTILINE | (ignoreCase ? RE2JS.CASE_INSENSITIVE : 0));
+    this.#regex = ignoreCase ? compile(source, RE2JS.MULTILINE | RE2JS.CASE_INSENSITIVE) : exact;
     this.#testsWholeText = !TEXT_ANCHOR.test(source);
     const literals = prefilter && requiredLiterals(prefilter);
     this.mayMatchSketch = sketchTest(literals ?? [''], ignoreCase);
@@ -82,7 +83,7 @@ export function lineEnd(text: string, at: number): number {
   return end < 0 ? text.length : end;
 }
 
-function compile(source: string, flags = 0): RE2JS {
+function compile(source: string, flags: number): RE2JS {
   try {
     return RE2JS.compile(source, flags);
   } catch (error) {
