@@ -1,3 +1,4 @@
+import type { Carrier } from '../platform/telemetry/index.ts';
 import type { Budget } from '../protocol/budgets.ts';
 import type { Usage } from '../protocol/usage.ts';
 
@@ -39,8 +40,8 @@ export type Content = TextContent | ImageContent;
 export interface UserEntry {
   role: 'user';
   content: Content[];
-  /** Set on the message that starts a submission. `unseen` keeps it from the model. */
-  input?: { initialData?: unknown; resultSchema?: unknown; budget?: Budget; unseen?: true };
+  /** Set on the message that starts a submission. `unseen` keeps it from the model; `trace` names the span that sent it. */
+  input?: { initialData?: unknown; resultSchema?: unknown; budget?: Budget; trace?: Carrier; unseen?: true };
   /** What `content` was rendered from. */
   signal?: { type: string; body: string; attributes?: Record<string, string>; tagName?: string };
   /** Written by us or by the operator's code, and not delivered. */

@@ -1,3 +1,4 @@
+import type { Carrier } from '../platform/telemetry/index.ts';
 import type { Budget } from '../protocol/budgets.ts';
 import type { DeliveredMessage } from '../protocol/deliveries.ts';
 import { addUsage, NO_USAGE, type Usage } from '../protocol/usage.ts';
@@ -13,6 +14,7 @@ export interface Progress {
   delivery: DeliveredMessage;
   resultSchema?: unknown;
   budget?: Budget;
+  trace?: Carrier;
   usage: Usage;
   /** Model calls. Undefined until the first. */
   turns?: number;
@@ -138,9 +140,9 @@ export class Journal {
   }
 
   #begin(entry: UserEntry): void {
-    const { initialData, resultSchema, budget } = entry.input!;
+    const { initialData, resultSchema, budget, trace } = entry.input!;
     if (!this.progress) this.initialData = initialData;
-    this.progress = { delivery: deliveryOf(entry), resultSchema, budget, usage: NO_USAGE, toolCalls: [] };
+    this.progress = { delivery: deliveryOf(entry), resultSchema, budget, trace, usage: NO_USAGE, toolCalls: [] };
     this.memos.clear();
     this.callIds.clear();
     this.#threads.clear();

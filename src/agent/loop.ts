@@ -1,6 +1,7 @@
 import { callsOf, type AssistantEntry, type Entry, type ToolCall } from './history.ts';
 import type { Model, ModelEvent, ThinkingLevel } from './models/model.ts';
 import { unansweredCalls } from './pairing.ts';
+import { traceTool } from './telemetry.ts';
 import { executeCall, type CallOutcome } from './tool-call.ts';
 import type { Tool, ToolContext } from './tools/tool.ts';
 
@@ -86,7 +87,8 @@ async function runTogether({ calls, readOnly }: Group, tools: readonly Tool[], s
   const ends = await Promise.allSettled(
     calls.map(async (call) => {
       using scope = sink.openCall(call, readOnly);
-      await scope.finish(scope.verdict ?? (await executeCall(call, tools, scope.context)));
+      const execute = () => executeCall(call, tools, scope.context);
+      await scope.finish(scope.verdict ?? (await traceTool(call, tools, execute)));
     }),
   );
   for (const end of ends) if (end.status === 'rejected') throw end.reason;

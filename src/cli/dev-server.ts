@@ -7,6 +7,7 @@ import { readConfig, type Overrides } from '../control-plane/config.ts';
 import { reachable } from '../control-plane/in-process.ts';
 import { importedFiles } from '../control-plane/modules/importer.ts';
 import { startServer } from '../control-plane/server.ts';
+import { exportTelemetry } from './telemetry.ts';
 import { describeFailure } from './terminal.ts';
 
 const TOKEN_MS = 30 * 86_400_000;
@@ -22,6 +23,7 @@ const dismissed = process.connected ? once(process, 'disconnect') : undefined;
 try {
   const config = readConfig(process.env, JSON.parse(process.argv[2]!) as Overrides);
   scrubModelEnvironment(process.env);
+  await using _telemetry = await exportTelemetry(config, { scraped: true });
   const server = await startServer(config);
   const token = await server.tokens.mint({ tenant: DEFAULT_TENANT }, TOKEN_MS);
   const names = [...reachable].flatMap(({ programs }) => [...programs.keys()]);

@@ -1,6 +1,7 @@
 import { scrubModelEnvironment } from '../agent/models/catalog.ts';
 import { observe } from '../control-plane/in-process.ts';
 import { openReviews, type SingleReview } from '../control-plane/single-review.ts';
+import { standaloneConfig } from '../control-plane/standalone.ts';
 import { BulkheadError } from '../protocol/errors.ts';
 import { isAtLeast, type ReviewReport, type Severity } from '../protocol/reviews.ts';
 import { readCiContext } from '../review/ci.ts';
@@ -9,6 +10,7 @@ import { toText } from '../review/formats/text.ts';
 import { Activity } from './activity.ts';
 import { budgetOf, type BudgetOptions } from './budget.ts';
 import { readMessage } from './message.ts';
+import { exportTelemetry } from './telemetry.ts';
 import { inert, interruption } from './terminal.ts';
 
 export interface ReviewOptions extends BudgetOptions {
@@ -67,6 +69,7 @@ export async function withReviews(
   const env = { ...process.env };
   scrubModelEnvironment(process.env);
   const signal = interruption();
+  await using _telemetry = await exportTelemetry(standaloneConfig(env));
   await using cleanUp = new AsyncDisposableStack();
   try {
     await work(await openReviews(env, options, cleanUp), env, signal);

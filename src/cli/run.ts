@@ -3,6 +3,7 @@ import { scrubModelEnvironment } from '../agent/models/catalog.ts';
 import type { Env } from '../control-plane/config.ts';
 import { loadPrograms } from '../control-plane/programs.ts';
 import { startRun, type SingleRun } from '../control-plane/single-run.ts';
+import { standaloneConfig } from '../control-plane/standalone.ts';
 import { newId } from '../platform/ids.ts';
 import { NewCommand } from '../protocol/commands.ts';
 import { Label, validate, VariableName } from '../protocol/common.ts';
@@ -15,7 +16,8 @@ import { parseDuration } from './duration.ts';
 import { readEnv } from './env.ts';
 import { readJson, readMessage } from './message.ts';
 import type { FixOptions } from './run-fix-options.ts';
-import { interruption } from './terminal.ts';
+import { exportTelemetry } from './telemetry.ts';
+import { exitSoon, interruption } from './terminal.ts';
 
 export interface RunOptions extends BudgetOptions, FixOptions {
   message?: string;
@@ -97,6 +99,7 @@ export async function run(path: string | undefined, options: RunOptions): Promis
       globalThis.console = new Console(process.stderr);
     }
     scrubModelEnvironment(process.env);
+    await using _telemetry = await exportTelemetry(standaloneConfig(env));
     const module = path === undefined ? undefined : await loadModule(path, options.name);
     checkOptions(options, module);
     const given: SingleRun = {
@@ -124,6 +127,6 @@ export async function run(path: string | undefined, options: RunOptions): Promis
     reportRefusal(id, error, json);
   } finally {
     // A timer or a connection that the module left open must not keep the command from ending.
-    if (path !== undefined) process.stdout.write('', () => setTimeout(() => process.exit(), 200).unref());
+    if (path !== undefined) exitSoon();
   }
 }

@@ -3,6 +3,7 @@ import { Port, readConfig, type Config } from '../control-plane/config.ts';
 import { startServer, type RunningServer } from '../control-plane/server.ts';
 import { DEFAULT_AGENT, DEFAULT_TENANT } from '../control-plane/bootstrap.ts';
 import { validate } from '../protocol/common.ts';
+import { exportTelemetry } from './telemetry.ts';
 import { OWN_COMMAND, quoted } from './terminal.ts';
 
 const FIRST_TOKEN_DAYS = 7;
@@ -52,6 +53,7 @@ export async function serve({ port, host, dataDir, agents }: ServeOptions): Prom
     });
   }
 
+  await using _telemetry = await exportTelemetry(config, { scraped: true });
   const server = await startServer(config);
   console.log(await welcome(server, config));
   await stop.promise;

@@ -30,3 +30,8 @@ export function interruption(): AbortSignal {
   }
   return controller.signal;
 }
+
+/** Ends the process once its output is written, if a timer or a connection still keeps it alive by then. */
+export function exitSoon(): void {
+  process.stdout.write('', () => setTimeout(() => process.exit(), 200).unref());
+}

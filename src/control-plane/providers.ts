@@ -3,6 +3,7 @@ import type { Egress } from '../connectors/egress/egress.ts';
 import type { Accounts } from '../connectors/remote/connector.ts';
 import type { RemoteProvider } from '../connectors/remote/driver.ts';
 import { pick } from '../connectors/remote/variables.ts';
+import { traceConnector } from '../connectors/telemetry.ts';
 import type { Logger } from '../platform/logger.ts';
 import { BulkheadError } from '../protocol/errors.ts';
 import { unknownProvider } from '../protocol/sandboxes.ts';
@@ -81,7 +82,7 @@ export function openProviders(options: ProvidersOptions): OpenProviders {
   function get(name: string): Promise<Connector> {
     if (!Object.hasOwn(loaders, name)) return Promise.reject(unknownProvider(name, Object.keys(loaders)));
     if (loaded.has(name)) return loaded.get(name)!;
-    const loading = loaders[name]!();
+    const loading = loaders[name]!().then(traceConnector);
     loaded.set(name, loading);
     // A jail that cannot start never will, but an extension may have needed a service that was away.
     if (name !== 'jail') loading.catch(() => loaded.delete(name));

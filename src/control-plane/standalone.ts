@@ -5,7 +5,6 @@ import { MODEL_KEY_NAMES } from '../agent/models/catalog.ts';
 import type { OpenModel } from '../agent/models/model.ts';
 import { Egress } from '../connectors/egress/egress.ts';
 import type { AddressGuard } from '../platform/address-guard.ts';
-import { createLogger } from '../platform/logger.ts';
 import { BulkheadError } from '../protocol/errors.ts';
 import type { SandboxChoice } from '../protocol/sandboxes.ts';
 import type { AgentSource } from '../runtime/agent-source.ts';
@@ -30,6 +29,7 @@ import { readConfig, type Config, type Env } from './config.ts';
 import { credentialNames, loadExtensions } from './extensions.ts';
 import { makeReachable, type Reachable } from './in-process.ts';
 import { installationIdOf, makeDataFolder, openDataFile } from './installation.ts';
+import { loggerFor } from './logging.ts';
 import type { Programs } from './programs.ts';
 import { openProviders } from './providers.ts';
 
@@ -105,7 +105,7 @@ async function putAway(store: Store, runtime: Runtime, tenant: string, keep: boo
 export async function openStandalone(options: StandaloneOptions, cleanUp: AsyncDisposableStack): Promise<Reachable> {
   const { programs, config, guard, openModel, variables = NO_VARIABLES } = options;
   const { env } = config;
-  const logger = createLogger(config.logLevel);
+  const logger = loggerFor(config);
   const extensions = await loadExtensions(config.connectors);
   const { dataDir, store } = await openData(options, cleanUp);
   cleanUp.defer(() => store.close());

@@ -9,6 +9,7 @@ import { loadModules, type LoadedModules } from '../control-plane/modules/load.t
 import { toPrograms } from '../control-plane/programs.ts';
 import { openStandalone, standaloneConfig } from '../control-plane/standalone.ts';
 import { createAddressGuard } from '../platform/address-guard.ts';
+import { joinSdk } from '../platform/telemetry/index.ts';
 import { Name, validate } from '../protocol/common.ts';
 import { BulkheadError } from '../protocol/errors.ts';
 import { hasWork } from '../runtime/conversations/leases.ts';
@@ -93,6 +94,7 @@ export async function open(options: StartOptions): Promise<AsyncDisposableStack>
   validate(Options, options, 'options of start()');
   const programs = toPrograms(await gather(options));
   const config = standaloneConfig(options.env ?? process.env);
+  await joinSdk(config.env);
   const guard = createAddressGuard(config);
   const catalog = createModelCatalog({ env: config.env, guard });
   const own = new Map(Object.entries(options.models ?? {}));

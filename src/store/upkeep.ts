@@ -9,6 +9,7 @@ const AT_ONCE = 200;
 /** What the server's own housekeeping asks across all tenants. */
 export function upkeepQueries(database: Database) {
   const { db } = database;
+  const awake = () => db.selectFrom('workspaces').where('sleep_at', 'is not', null).where('state', '=', 'ready');
 
   return {
     /** Workspaces whose sandbox is due to sleep, and in which no server runs a command or unpacks a tree. */
@@ -24,12 +25,12 @@ export function upkeepQueries(database: Database) {
     },
 
     awake(): Promise<WorkspaceRow[]> {
-      return db
-        .selectFrom('workspaces')
-        .selectAll()
-        .where('sleep_at', 'is not', null)
-        .where('state', '=', 'ready')
-        .execute();
+      return awake().selectAll().execute();
+    },
+
+    countAwake(): Promise<{ provider: string; count: number }[]> {
+      const counted = awake().select((row) => ['provider', row.fn.countAll<number>().as('count')]);
+      return counted.groupBy('provider').execute();
     },
 
     expired(now: number): Promise<WorkspaceRow[]> {

@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { BulkheadError } from '../../protocol/errors.ts';
 import type { SubagentDefinition } from '../hooks/types.ts';
+import { traceSubagent } from '../telemetry.ts';
 import { toolInput } from '../tools/input.ts';
 import { defineTool, type Tool } from '../tools/tool.ts';
 import { outputOf } from './output.ts';
@@ -33,7 +34,8 @@ export function taskTool(subagents: readonly SubagentDefinition[], parent: Threa
     async run({ agent, prompt }, { call, signal, withResult }) {
       const thread = parent.delegate(call.id, findSubagent(subagents, agent), prompt, { signal });
       withResult(() => thread.forget());
-      return outputOf((await thread.ask(call.id, prompt)).text || '[The subagent gave no answer.]');
+      const { text } = await traceSubagent(agent, () => thread.ask(call.id, prompt));
+      return outputOf(text || '[The subagent gave no answer.]');
     },
   });
 }

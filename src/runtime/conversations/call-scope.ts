@@ -74,12 +74,12 @@ export class RecordedCall implements CallScope {
   }
 
   async finish(given: CallOutcome): Promise<void> {
-    const { transcript, signal, logger, workspace, writer } = this.#around;
+    const { lease, transcript, signal, logger, workspace, writer } = this.#around;
     const [{ call }, { thread }, visit] = [this.context, this.#place, this.#visit];
     // The next holder of the lease finds the call unanswered, and deals with it as after a crash.
     if (isErrorOf(signal.reason, 'lease_lost')) throw signal.reason;
     if (isOutage(given.fault)) throw given.fault;
-    if (given.fault) logger.error({ err: given.fault, tool: call.name }, 'A tool failed');
+    if (given.fault) logger.error({ err: given.fault, tenant: lease.tenant, tool: call.name }, 'A tool failed');
 
     let outcome = masked(given, visit?.secrets ?? workspace.secrets, visit?.boundValues ?? []);
     if (isOverfull(writer.journal)) outcome = this.#place.readOnly ? failedOutcome(TOO_LARGE) : withoutOutput(outcome);

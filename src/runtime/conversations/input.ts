@@ -1,6 +1,7 @@
 import type { Content, UserEntry } from '../../agent/history.ts';
 import { signalEntry } from '../../agent/signals.ts';
 import { newId } from '../../platform/ids.ts';
+import { telemetry } from '../../platform/telemetry/index.ts';
 import type { Delivery, Signal } from '../../protocol/deliveries.ts';
 import type { Message, Part } from '../../protocol/messages.ts';
 
@@ -33,7 +34,7 @@ export function signalMessage({ tagName, attributes, body }: Signal, id: string,
 export function toInput(delivery: Delivery, submissionId: string, unseen: boolean): Input {
   const id = messageId(submissionId, 'input');
   const { initialData, resultSchema, budget } = delivery;
-  const input = { initialData, resultSchema, budget, ...(unseen && { unseen }) };
+  const input = { initialData, resultSchema, budget, trace: telemetry?.carry('send'), ...(unseen && { unseen }) };
   if (delivery.kind === 'signal') {
     return {
       message: signalMessage(delivery, id, submissionId),

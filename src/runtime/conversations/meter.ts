@@ -3,6 +3,7 @@ import type { Model, ModelRequest, OpenModel } from '../../agent/models/model.ts
 import type { Budget } from '../../protocol/budgets.ts';
 import { addUsage, type Charge, type Usage } from '../../protocol/usage.ts';
 import type { ConversationRow } from '../../store/schema.ts';
+import { countTokens } from '../telemetry/models.ts';
 import { amountsOf, budgetExceeded, budgetOf, capsOf, priceUnknown, type Amounts, type Cap } from './budget.ts';
 import { unfinishedCalls, writeSpending, type Spending } from './ledger.ts';
 import type { LogWriter } from './log-writer.ts';
@@ -137,6 +138,7 @@ export class Meter {
     this.#usage = addUsage(this.#usage, charge.usage);
     this.#turns++;
     this.#unwritten.push(charge);
+    countTokens(charge);
   }
 
   #end(call: ModelCall): void {

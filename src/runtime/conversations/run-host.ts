@@ -11,6 +11,7 @@ import type { Answer } from '../../protocol/requests.ts';
 import type { SandboxChoice } from '../../protocol/sandboxes.ts';
 import type { ConversationKey, ConversationRow } from '../../store/schema.ts';
 import type { RunnableAgent } from '../agent-source.ts';
+import type { RunTrace } from '../telemetry/run-trace.ts';
 import { RecordedCall, type CallSurroundings } from './call-scope.ts';
 import { openEnvironment } from './environment.ts';
 import { keepSmall } from './journal-size.ts';
@@ -30,6 +31,7 @@ export interface HostOptions extends CallSurroundings {
   agent: RunnableAgent;
   requests: RunRequests;
   meter: Meter;
+  trace: RunTrace | undefined;
   dispatch: Dispatch;
   stepAside: StepAside;
 }
@@ -66,7 +68,8 @@ export class RunHost implements Host {
   }
 
   metered(name: string, opened: OpenModel, budgets: () => readonly Budget[]): Model {
-    return this.#options.meter.wrap({ name, opened, budgets });
+    const { meter, trace } = this.#options;
+    return meter.wrap({ name, opened: trace?.model(name, opened) ?? opened, budgets });
   }
 
   beforeModelCall(thread: ThreadId): void {
@@ -74,7 +77,9 @@ export class RunHost implements Host {
   }
 
   modelEvent(thread: ThreadId, event: ModelEvent): void {
-    if (thread === undefined) this.#options.transcript.modelEvent(event);
+    if (thread !== undefined) return;
+    this.#options.transcript.modelEvent(event);
+    this.#options.trace?.modelEvent(event);
   }
 
   reply(thread: ThreadId, reply: AssistantEntry): void {

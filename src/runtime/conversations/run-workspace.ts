@@ -56,6 +56,11 @@ export class RunWorkspace implements Witness {
     return this.#variables.secrets;
   }
 
+  /** With the values of bound secrets. */
+  get allSecrets(): readonly string[] {
+    return [...this.secrets, ...(this.#variables.bound ?? []).map(({ value }) => value)];
+  }
+
   /** Comes before every method below. */
   choose(choice: SandboxChoice, variables: Variables): void {
     this.#choice = choice;

@@ -7,6 +7,7 @@ import { respond } from '../../agent/session/respond.ts';
 import { failedOutcome, STOP_GRACE_MS } from '../../agent/tool-call.ts';
 import { Waiting } from '../../agent/waiting.ts';
 import type { Logger } from '../../platform/logger.ts';
+import { telemetry } from '../../platform/telemetry/index.ts';
 import type { Durability } from '../../protocol/agents.ts';
 import { BulkheadError, isErrorOf } from '../../protocol/errors.ts';
 import { NO_USAGE } from '../../protocol/usage.ts';
@@ -14,6 +15,7 @@ import type { ConversationRow } from '../../store/schema.ts';
 import { toPublicError } from '../../store/storage-error.ts';
 import type { Store } from '../../store/store.ts';
 import type { AgentSource, RunnableAgent } from '../agent-source.ts';
+import { RunTrace } from '../telemetry/run-trace.ts';
 import type { WorkspaceServices } from '../workspaces/index.ts';
 import { RecordedCall } from './call-scope.ts';
 import { readReplyTail } from './history.ts';
@@ -63,12 +65,16 @@ export async function runSubmission(
   fresh?: Fresh,
 ): Promise<ConversationRow> {
   const run = await openRun(shared, lease, controller, fresh);
-  const { writer, transcript, requests, meter, signal } = run;
+  return run.trace?.around(() => attempt(run, controller, fresh)) ?? attempt(run, controller, fresh);
+}
+
+async function attempt(run: Run, controller: AbortController, fresh?: Fresh): Promise<ConversationRow> {
+  const { lease, writer, transcript, requests, meter, signal } = run;
   try {
     transcript.closeText();
     if (!fresh) await stopLeftovers(run);
     if (lease.aborted > lease.settled) throw abortedError();
-    const agent = fresh?.agent ?? (await shared.agents(lease.tenant, lease.agent));
+    const agent = fresh?.agent ?? (await run.agents(lease.tenant, lease.agent));
     using _deadline = limit(agent.durability, lease, controller);
     const result = await untilAborted(respond(new RunHost({ ...run, agent }), agent), signal);
     meter.close();
@@ -82,7 +88,7 @@ export async function runSubmission(
       throw error;
     }
     const failure = toPublicError(error);
-    if (failure.cause) shared.logger.error({ err: failure.cause, uid: lease.uid }, failure.message);
+    if (failure.cause) run.logger.error({ err: failure.cause, tenant: lease.tenant, uid: lease.uid }, failure.message);
     // The operator's code may have left work running.
     controller.abort(failure);
     await closeHistory(run, failure);
@@ -110,15 +116,18 @@ async function openRun(
     tail,
     onLost: (error) => controller.abort(error),
   });
+  const workspace = new RunWorkspace({ ...shared, lease, writer });
   return {
     ...shared,
     lease,
     writer,
     signal: controller.signal,
     transcript: new Transcript(writer, submissionId, lease.reply !== null),
-    workspace: new RunWorkspace({ ...shared, lease, writer }),
+    workspace,
     meter: new Meter({ lease, writer, monthlyCaps: shared.monthlyCaps }),
     requests: new RunRequests(store, lease, writer, submissionId),
+    trace:
+      telemetry && new RunTrace(telemetry, { ...journal, lease, submissionId, secrets: () => workspace.allSecrets }),
   };
 }
 
@@ -190,6 +199,7 @@ async function end(run: Run, failure: BulkheadError | undefined, result: unknown
     return chunks;
   });
   run.journals.keep(row, journal);
+  run.trace?.settled(row.aborted > run.lease.settled ? abortedError() : failure);
   return row;
 }
 

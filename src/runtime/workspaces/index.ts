@@ -1,6 +1,7 @@
 import type { Logger } from '../../platform/logger.ts';
 import type { Chore } from '../../platform/repeat.ts';
 import type { Tasks } from '../../platform/tasks.ts';
+import { telemetry } from '../../platform/telemetry/index.ts';
 import type { Store } from '../../store/store.ts';
 import type { ListingCaches } from '../../store/trees/tree-store.ts';
 import type { TenantPolicy } from '../../tenants/policy.ts';
@@ -79,6 +80,10 @@ export function createWorkspaceServices(options: WorkspaceServicesOptions) {
   if (store.shared) {
     chores.push({ name: 'watch for a restore', everyMs: RESTORE_WATCH_MS, pass: () => sweep.watchForRestore() });
   }
+  const gauge = telemetry?.gauge('bulkhead.sandboxes.awake', async () => {
+    const counts = await store.upkeep.countAwake();
+    return counts.map(({ provider, count }) => [count, { 'bulkhead.sandbox.provider': provider }]);
+  });
 
   return {
     providers,
@@ -104,6 +109,7 @@ export function createWorkspaceServices(options: WorkspaceServicesOptions) {
       captures.cancelAll();
       unpacks.stop();
       storage.stop();
+      gauge?.[Symbol.dispose]();
     },
   };
 }
