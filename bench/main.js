@@ -3,6 +3,7 @@ import { availableParallelism, cpus, loadavg, totalmem } from 'node:os';
 import { resolve } from 'node:path';
 import { parseArgs } from 'node:util';
 import { probeJail } from '../src/sandbox-local/jail/connector.ts';
+import { flood } from './flood.js';
 import { fork } from './fork.js';
 import { repo } from './repo.js';
 import { review } from './review.js';
@@ -12,7 +13,7 @@ import { printTable } from './support/figures.js';
 import { transfer } from './transfer.js';
 import { usage } from './usage.ts';
 
-const BENCHMARKS = { start, fork, repo, review, transfer, usage, 'round-trips': roundTrips };
+const BENCHMARKS = { start, fork, flood, repo, review, transfer, usage, 'round-trips': roundTrips };
 
 function refuse(problem) {
   console.error(`${problem}\nUsage: npm run bench -- [${Object.keys(BENCHMARKS).join('] [')}] [--repo PATH]`);

@@ -88,6 +88,7 @@ export async function startServer(
   const { server, url } = await listen(config.host, config.port);
   const listener = getRequestListener(app.fetch, { overrideGlobalObjects: false });
   server.on('request', (incoming, outgoing) => void (cors.handle(incoming, outgoing) || listener(incoming, outgoing)));
+  server.on('connection', () => runtime.limiters.loop.noteConnection());
   runtime.resume();
   providers.warm();
   models.warm().catch((err: unknown) => logger.error({ err }, 'Could not load the model providers'));

@@ -1,9 +1,11 @@
 import { spawn, type ChildProcess } from 'node:child_process';
+import { readFile, writeFile } from 'node:fs/promises';
 import type { Socket } from 'node:net';
 import { encodeMessage, readMessages, TO_CHILD_FD, TO_PARENT_FD } from './child-pool-channel.ts';
 
 const MAX_MESSAGE_BYTES = 32 * 1024 * 1024;
 const MAX_UNREAD_BYTES = 128 * 1024 * 1024;
+const SESSION_NICENESS = 10;
 const STDERR_KEPT = 2000;
 // Node maps about this much writable memory at start, and leaves nearly all of it untouched.
 const RESERVED_MB = 600;
@@ -45,6 +47,13 @@ export interface Child {
   kill(): void;
 }
 
+/** Where Linux shares the CPU out by session, a process's own niceness ranks it only within its session. */
+async function lowerSessions(pid: number | string): Promise<void> {
+  const children = (await readFile(`/proc/${pid}/task/${pid}/children`, 'utf8')).match(/\d+/g);
+  if (children) await Promise.all(children.map(lowerSessions));
+  else await writeFile(`/proc/${pid}/autogroup`, String(SESSION_NICENESS));
+}
+
 export class GuardedChild implements Child {
   /** Resolves when the process is gone. */
   readonly closed: Promise<void>;
@@ -82,6 +91,8 @@ export class GuardedChild implements Child {
       if (this.#wake) this.#wake();
       else if (!this.#killed) this.#output.pause();
     });
+    // Only once it speaks is it in its own session. Other systems have nothing to lower.
+    this.#output.once('data', () => void lowerSessions(guard.pid!).catch(() => {}));
     this.#output.on('close', () => this.kill());
     this.closed = new Promise((resolve) => {
       guard.on('close', () => {

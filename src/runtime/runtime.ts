@@ -30,7 +30,7 @@ export async function openRuntime(options: RuntimeOptions) {
   const tasks = new Tasks(logger);
   const limiters = createLimiters(store, presence.id);
   const services = createWorkspaceServices({ ...options, runner: presence.id, tasks, execSlots: limiters.execs });
-  const feed = new Feed(store);
+  const feed = new Feed(store, limiters.loop);
   const dispatch: Dispatch = (key, message, conditions) => conversations.dispatch(key, message, conditions);
   const runner = new Runner({
     id: presence.id,

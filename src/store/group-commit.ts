@@ -36,12 +36,15 @@ export { keyText };
  * disk.
  */
 export class GroupCommit extends EventEmitter<{ commit: [Change] }> {
+  /** Can make a tenant's write wait before it joins the queue. */
+  pace: (tenant: string) => Promise<void> | undefined = () => undefined;
   readonly #database: Database;
   /** Listeners hear every tenant's commits, so they must not run in the async context of whoever wrote first. */
   readonly #detached = AsyncLocalStorage.snapshot();
   readonly #quotas: Quotas;
   readonly #findLocked: ReturnType<typeof conversationFinder>;
   readonly #queue = new WriteQueue<Write>();
+  readonly #paced = new Set<Write>();
   #committing: Write[] = [];
   #draining = false;
 
@@ -62,14 +65,25 @@ export class GroupCommit extends EventEmitter<{ commit: [Change] }> {
     options?: WriteOptions,
   ): Promise<Result> {
     const write: Write = { key, apply, ...options, ...Promise.withResolvers() };
-    this.#queue.push(write);
-    if (!this.#draining) void this.#detached(() => this.#drain());
+    const turn = this.pace(key.tenant);
+    if (turn) {
+      this.#paced.add(write);
+      void turn.then(() => this.#enqueue(write));
+    } else {
+      this.#enqueue(write);
+    }
     return write.promise as Promise<Result>;
   }
 
   /** Resolves once the writes that are waiting now have been answered. */
   async idle(): Promise<void> {
-    await Promise.allSettled([...this.#committing, ...this.#queue.all()].map((write) => write.promise));
+    await Promise.allSettled([...this.#committing, ...this.#queue.all(), ...this.#paced].map((write) => write.promise));
+  }
+
+  #enqueue(write: Write): void {
+    this.#paced.delete(write);
+    this.#queue.push(write);
+    if (!this.#draining) void this.#detached(() => this.#drain());
   }
 
   async #drain(): Promise<void> {

@@ -58,7 +58,7 @@ export function createApp(options: AppOptions): Hono<Bindings> {
       }
       if (route.access !== 'signed') requireScope(caller!, route.access);
       const tenant = caller?.tenant;
-      await countRequest(limiters, tenant, route);
+      await countRequest(limiters, caller, route);
 
       const params = route.params && readParams(route.params, req);
       const query = route.query && readQuery(route.query, req.url);

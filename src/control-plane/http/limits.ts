@@ -1,13 +1,21 @@
+import type { Caller } from '../../auth/caller.ts';
 import type { Route } from '../../protocol/routes/route.ts';
 import type { Limiters } from '../../runtime/limits/index.ts';
 
 /** A tenant at any limit can still stop and delete things, and see why it is being refused. */
-const isNeverRefused = ({ method, path }: Route): boolean =>
+const isStop = ({ method, path }: Route): boolean =>
   method === 'DELETE' || /\/(abort|kill|sleep|revocations)$|^\/v1\/limits$/.test(path);
 
-/** Counts a request, or a socket's frame, towards `requestsPerMinute`. An admin belongs to no tenant. */
-export async function countRequest({ requests }: Limiters, tenant: string | undefined, route: Route): Promise<void> {
-  if (tenant && !isNeverRefused(route)) await requests.admit(tenant);
+/** Has a request, or a socket's frame, wait its turn, and counts it towards `requestsPerMinute`. An admin has no tenant. */
+export async function countRequest(
+  { loop, requests }: Limiters,
+  caller: Caller | undefined,
+  route: Route,
+): Promise<void> {
+  if (!caller?.tenant) return;
+  const stops = isStop(route);
+  await loop.wait(stops ? 'stop' : 'request', caller.tenant);
+  await (stops ? requests.admitStop(caller.tenant, caller.narrowing !== undefined) : requests.admit(caller.tenant));
 }
 
 /** Whether a request keeps its connection to wait for something, and so is one of the `openStreams`. */

@@ -54,7 +54,7 @@ export async function answerFrame(bytes: Buffer, context: FrameContext): Promise
     const chosen = actions[frame.type];
     const { route } = chosen;
     requireScope(caller, route.access);
-    await countRequest(context.limiters, caller.tenant, route);
+    await countRequest(context.limiters, caller, route);
     if (bytes.length > limitOf(route) + ENVELOPE_BYTES) throw tooLarge(limitOf(route));
     const body = route.body && validate(route.body, frame.body, 'body');
     const answer = await chosen.run(body as never, frame.requestId ?? '');

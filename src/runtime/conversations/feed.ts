@@ -1,3 +1,4 @@
+import type { LoopShares } from '../../platform/loop-shares.ts';
 import type { Change } from '../../store/change.ts';
 import type { Batch } from '../../store/conversations.ts';
 import { keyText } from '../../store/group-commit.ts';
@@ -11,10 +12,12 @@ export type Listener = (row: ConversationRow | undefined, batches: readonly Batc
 
 /** Tells readers that a conversation has changed on disk: at once for our own commits, by `poll` for other servers'. */
 export class Feed {
+  readonly loop: LoopShares;
   readonly #store: Store;
   readonly #watched = new Map<string, { key: ConversationKey; listeners: Set<Listener> }>();
 
-  constructor(store: Store) {
+  constructor(store: Store, loop: LoopShares) {
+    this.loop = loop;
     this.#store = store;
     store.commits.on('commit', (change: Change) => {
       if (change.conversation) this.publish(change.key, change.conversation, change.added.log);

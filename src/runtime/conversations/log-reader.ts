@@ -1,3 +1,4 @@
+import type { LoopShares } from '../../platform/loop-shares.ts';
 import { formatOffset, ORIGIN, type Chunk } from '../../protocol/chunks.ts';
 import { BulkheadError } from '../../protocol/errors.ts';
 import { isWithin, type Within } from '../../protocol/reach.ts';
@@ -34,6 +35,7 @@ export const conversationNotFound = (): BulkheadError =>
 /** One reader's place in a conversation's log. The reader pulls, so a slow one holds up nobody. */
 export class LogReader implements Disposable {
   readonly #queries: ConversationQueries;
+  readonly #loop: LoopShares;
   readonly #extras: boolean;
   readonly #row: ConversationRow;
   readonly #stopListening: () => void;
@@ -46,6 +48,7 @@ export class LogReader implements Disposable {
 
   private constructor({ queries, feed }: Sources, row: ConversationRow, { after, extras }: ReadOptions) {
     this.#queries = queries;
+    this.#loop = feed.loop;
     this.#row = row;
     this.#head = row.head;
     this.#after = after;
@@ -87,6 +90,8 @@ export class LogReader implements Disposable {
         this.#wake = () => (clearTimeout(timer), resolve());
       });
     }
+    // What is committed meanwhile goes out in the same piece.
+    if (this.#after !== this.#head) await this.#loop.wait('delivery', this.#row.tenant);
     const pieces = this.#after === ORIGIN ? [this.#origin()] : [];
     for (const { seq, chunks, extras } of await this.#takeBatches()) {
       if (chunks) pieces.push(chunks);

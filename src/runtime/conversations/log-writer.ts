@@ -199,13 +199,14 @@ export class LogWriter {
     this.#cancelFlush?.();
     this.#textWaits = isText;
     const waitMs = FLUSH_INTERVAL_MS - (isText ? performance.now() - this.#textFlushedAt : 0);
-    if (waitMs > 0) {
-      const timer = setTimeout(() => this.flush(), waitMs);
-      this.#cancelFlush = () => clearTimeout(timer);
-    } else {
-      const immediate = setImmediate(() => this.flush());
-      this.#cancelFlush = () => clearImmediate(immediate);
-    }
+    // It could not start before the last write has ended anyway, and what comes until then joins it.
+    const flush = (): void =>
+      void this.#previous.then(
+        () => this.#cancelFlush === cancel && this.flush(),
+        () => {},
+      );
+    const timer = waitMs > 0 ? setTimeout(flush, waitMs) : setImmediate(flush);
+    const cancel = (this.#cancelFlush = () => timer[Symbol.dispose]());
   }
 
   #take(): Pending {

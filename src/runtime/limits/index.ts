@@ -1,3 +1,4 @@
+import { LoopShares } from '../../platform/loop-shares.ts';
 import type { Chore } from '../../platform/repeat.ts';
 import type { LimitName, LimitsInUse } from '../../protocol/limits.ts';
 import type { Store } from '../../store/store.ts';
@@ -10,6 +11,8 @@ export type Limiters = ReturnType<typeof createLimiters>;
 
 /** The limits that are counted in memory. The others are checked by the writes that they bound. */
 export function createLimiters(store: Store, runner: string) {
+  const loop = new LoopShares();
+  store.commits.pace = (tenant) => loop.wait('write', tenant);
   const requests = new RequestRate(store);
   const streams = new Slots('openStreams', store, runner);
   const execs = new Slots('concurrentExecs', store, runner);
@@ -35,5 +38,5 @@ export function createLimiters(store: Store, runner: string) {
     ) as LimitsInUse;
   }
 
-  return { requests, streams, execs, chores, read };
+  return { loop, requests, streams, execs, chores, read };
 }

@@ -4,6 +4,10 @@ import { toPublicError } from '../../store/storage-error.ts';
 import type { Store } from '../../store/store.ts';
 import { termsOf } from './terms.ts';
 
+/** Stopping and deleting is far rarer than this, but each leaves rows behind, such as an audit entry. */
+const STOPS_PER_MINUTE = 30_000;
+const MINUTE_MS = 60_000;
+
 /** Requests that this server has taken from a tenant's minute. */
 interface Block {
   terms: string;
@@ -17,6 +21,11 @@ interface Block {
 export class RequestRate {
   readonly #store: Store;
   readonly #blocks = new LRUCache<string, Block>({ max: 100_000 });
+  readonly #stops = new LRUCache<string, { count: number }>({
+    max: 100_000,
+    ttl: MINUTE_MS,
+    memoMethod: () => ({ count: 0 }),
+  });
   readonly #taking = new Map<string, Promise<void>>();
 
   constructor(store: Store) {
@@ -41,6 +50,15 @@ export class RequestRate {
         throw error;
       }
     }
+  }
+
+  /** For a request that stops or deletes something. End users are counted apart, so they cannot use up the tenant's. */
+  async admitStop(tenant: string, byEndUser: boolean): Promise<void> {
+    if ((await termsOf(this.#store, tenant, 'requestsPerMinute')).limit === Infinity) return;
+    const key = `${tenant} ${byEndUser}`;
+    if (++this.#stops.memo(key).count <= STOPS_PER_MINUTE) return;
+    const remedy = 'That many requests to stop or delete things are let in beside the limit. Wait for the next minute.';
+    throw limitExceeded('requestsPerMinute', STOPS_PER_MINUTE, Math.ceil(this.#stops.getRemainingTTL(key)), remedy);
   }
 
   /** Counts what other servers have taken and not yet handed out. */
