@@ -10,7 +10,7 @@ export interface Account {
   limits: Limits;
   /** Of the tenant's other conversations. */
   others: Load;
-  refusal(wanted: Wanted): BulkheadError | undefined;
+  refusal(this: void, wanted: Wanted): BulkheadError | undefined;
 }
 
 /** One group commit's view of its tenants' use, kept up to date from write to write. */

@@ -11,7 +11,7 @@ test("a tenant's only write is in the next group, whatever another has queued", 
   expect(queue.take(4).map(({ key }) => key.tenant)).toEqual(['loud', 'quiet', 'loud', 'loud']);
 });
 
-test('every write comes out once, in the order of its conversation, and never beside another of that', () => {
+test('every write comes out once, in the order of its conversation, and never beside another of that', async () => {
   const writes = fc.array(fc.tuple(fc.constantFrom('x', 'y', 'z'), fc.nat(3)), { maxLength: 40 });
   const byKey = (all) => Object.groupBy(all, ({ key }) => keyText(key));
   const property = fc.property(writes, fc.integer({ min: 1, max: 6 }), (given, limit) => {
@@ -27,5 +27,5 @@ test('every write comes out once, in the order of its conversation, and never be
     }
     expect(byKey(taken)).toEqual(byKey(pushed));
   });
-  fc.assert(property, { seed: 1 });
+  await fc.assert(property, { seed: 1 });
 });

@@ -20,7 +20,10 @@ export function useCluster(database: Database) {
     if (database === 'postgres') servers.push(await new TestServer().open({ env: first.env }));
   });
   // Closing would list each tenant's workspaces, which the first server sees to.
-  afterAll(async () => void (await servers[1]?.stop('SIGKILL'), await servers[1]?.close()));
+  afterAll(async () => {
+    await servers[1]?.stop('SIGKILL');
+    await servers[1]?.close();
+  });
 
   return {
     first,

@@ -39,7 +39,10 @@ export class RequestRate {
       if (limit === Infinity) return;
       const block = this.#current(tenant, id);
       if (block?.isSpent) throw limitExceeded('requestsPerMinute', limit, Math.ceil(block.endsAt - performance.now()));
-      if (block && block.left > 0) return void block.left--;
+      if (block && block.left > 0) {
+        block.left--;
+        return;
+      }
       const taking = this.#taking.get(tenant) ?? this.#take(tenant, id).finally(() => this.#taking.delete(tenant));
       this.#taking.set(tenant, taking);
       try {

@@ -46,7 +46,7 @@ export interface WorkspaceServicesOptions {
 export type WorkspaceServices = ReturnType<typeof createWorkspaceServices>;
 
 export function createWorkspaceServices(options: WorkspaceServicesOptions) {
-  const { store, providers, policy, times } = options;
+  const { store, providers, times } = options;
   const trees = new Trees(store, options.listings);
   const captures = new Captures({ ...options, trees });
   const sandboxTime = new SandboxTime(options);
