@@ -14,6 +14,7 @@ import type { Handlers } from './handler.ts';
 import { readBody, readParams, readQuery } from './input.ts';
 import { countRequest, isStream } from './limits.ts';
 import { openApiDocument } from './openapi.ts';
+import { traceRequest } from './telemetry.ts';
 import { Upgrade } from './upgrade.ts';
 
 type Bindings = { Bindings: HttpBindings };
@@ -33,14 +34,16 @@ export interface AppOptions {
 export function createApp(options: AppOptions): Hono<Bindings> {
   const { authenticate, limiters, open, logger } = options;
 
-  const serve = (work: Work) => async (context: Context<Bindings>) => {
-    const exchange = new Exchange(context.env.incoming, context.env.outgoing);
-    const done = work(exchange, context).catch((thrown: unknown) => {
+  const serve = (route: string | undefined, work: Work) => async (context: Context<Bindings>) => {
+    const { incoming, outgoing } = context.env;
+    const exchange = new Exchange(incoming, outgoing);
+    const fail = (thrown: unknown) => {
       const error = toPublicError(exchange.signal.aborted ? exchange.signal.reason : thrown);
-      if (error.cause)
-        logger.error({ err: error.cause, method: context.req.method, path: context.req.path }, error.message);
+      const tenant = exchange.caller?.tenant;
+      if (error.cause) logger.error({ err: error.cause, tenant, method: incoming.method, route }, error.message);
       return exchange.fail(error);
-    });
+    };
+    const done = traceRequest(exchange, outgoing, route, () => work(exchange, context).catch(fail));
     open.set(exchange, done);
     await done;
     open.delete(exchange);
@@ -86,17 +89,17 @@ export function createApp(options: AppOptions): Hono<Bindings> {
   const publish = (path: string, read: () => unknown) =>
     app.get(
       path,
-      serve(async (exchange) => exchange.send(200, Reply.json(await read()))),
+      serve(path, async (exchange) => exchange.send(200, Reply.json(await read()))),
     );
   let document: object | undefined;
   publish('/healthz', () => ({ ok: true }));
   publish('/readyz', async () => (await options.checkReady(), { ok: true }));
   publish('/openapi.json', () => (document ??= openApiDocument()));
   for (const [path, operations] of Map.groupBy(Object.entries<Route>(routes), ([, route]) => route.path)) {
-    app.all(path.replace('{path}', ':path{[^]+}').replaceAll(/\{(\w+)\}/g, ':$1'), serve(dispatch(operations)));
+    app.all(path.replace('{path}', ':path{[^]+}').replaceAll(/\{(\w+)\}/g, ':$1'), serve(path, dispatch(operations)));
   }
   app.notFound(
-    serve((exchange) =>
+    serve(undefined, (exchange) =>
       exchange.fail(
         new BulkheadError('route_not_found', 'Nothing is at this path.', {
           details: '/openapi.json lists the routes.',

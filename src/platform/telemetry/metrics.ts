@@ -22,13 +22,17 @@ export const COUNTERS = {
   'bulkhead.lease.takeovers': { unit: '{lease}', description: 'Conversations taken from a server that was gone' },
 };
 
-export const GAUGES = {
+/** Counters that also go down. */
+export const LEVELS = {
   'bulkhead.runs.active': { unit: '{run}', description: 'Runs on this server' },
+};
+
+export const GAUGES = {
   'bulkhead.sandboxes.awake': { unit: '{sandbox}', description: 'Sandboxes that are awake, on all servers' },
 };
 
 export type Duration = keyof typeof DURATIONS;
-export type Counter = keyof typeof COUNTERS;
+export type Counter = keyof typeof COUNTERS | keyof typeof LEVELS;
 export type Gauge = keyof typeof GAUGES;
 
 export const BUCKETS = [0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300, 900, 3600];

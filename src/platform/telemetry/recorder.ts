@@ -15,7 +15,17 @@ import {
 } from '@opentelemetry/api';
 import { BulkheadError } from '../../protocol/errors.ts';
 import { VERSION } from '../version.ts';
-import { BUCKETS, COUNTERS, DURATIONS, GAUGES, OTHER, type Counter, type Duration, type Gauge } from './metrics.ts';
+import {
+  BUCKETS,
+  COUNTERS,
+  DURATIONS,
+  GAUGES,
+  LEVELS,
+  OTHER,
+  type Counter,
+  type Duration,
+  type Gauge,
+} from './metrics.ts';
 
 /** A gauge that needs the database must not hold up the other metrics while that is away. */
 const GAUGE_WAIT_MS = 2000;
@@ -58,7 +68,10 @@ export class Recorder {
   readonly capturesContent: boolean;
   readonly #tracer = trace.getTracer('bulkhead', VERSION);
   readonly #meter = metrics.getMeter('bulkhead', VERSION);
-  readonly #counters = each(COUNTERS, (name, options) => this.#meter.createCounter(name, options));
+  readonly #counters = {
+    ...each(COUNTERS, (name, options) => this.#meter.createCounter(name, options)),
+    ...each(LEVELS, (name, options) => this.#meter.createUpDownCounter(name, options)),
+  };
   readonly #durations = each(DURATIONS, (name, description) =>
     this.#meter.createHistogram(name, { description, unit: 's', advice: { explicitBucketBoundaries: BUCKETS } }),
   );

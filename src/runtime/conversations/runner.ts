@@ -1,6 +1,7 @@
 import { setMaxListeners } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { LRUCache } from 'lru-cache';
+import { telemetry } from '../../platform/telemetry/index.ts';
 import { isErrorOf } from '../../protocol/errors.ts';
 import type { Change } from '../../store/change.ts';
 import { CHECKED, keyText } from '../../store/group-commit.ts';
@@ -134,10 +135,12 @@ export class Runner {
       const row = change.conversation;
       if (row?.uid !== seen.uid || row.epoch !== seen.epoch) return undefined;
       if (row.runner !== null && this.#active.get(keyText(row))?.lease.epoch === row.epoch) return undefined;
+      const isTakeover = row.runner !== null && row.runner !== this.#id;
       row.runner = null;
-      return { row, claimed: this.tryClaim(change, { goesFirst }) };
+      return { row, isTakeover, claimed: this.tryClaim(change, { goesFirst }) };
     };
     const taken = await this.#shared.store.commits.write(seen, write, CHECKED);
+    if (taken?.isTakeover) telemetry?.add('bulkhead.lease.takeovers', 1);
     if (taken?.claimed) this.start(taken.row);
     else if (taken && !goesFirst) this.enqueue(taken.row);
     return taken?.claimed ?? true;
@@ -173,7 +176,8 @@ export class Runner {
   /** Neither a handover nor an outage of the database uses up one of the submission's attempts. */
   async #giveBack(lease: ConversationRow, cause: unknown): Promise<void> {
     if (isErrorOf(cause, 'lease_lost')) return;
-    if (cause) this.#shared.logger.error({ err: cause, uid: lease.uid }, 'A run was interrupted, and will be resumed');
+    const { tenant, uid } = lease;
+    if (cause) this.#shared.logger.error({ err: cause, tenant, uid }, 'A run was interrupted, and will be resumed');
     const give = (change: Change): void => {
       const row = fenced(change, lease);
       if (!cause || isOutage(cause)) release(row);

@@ -53,14 +53,19 @@ export class RunTrace {
       'bulkhead.run.attempt': lease.attempts,
     };
     const step = { name: `invoke_${kind} ${name}`, parent, attributes, duration: 'bulkhead.run.duration' } as const;
-    return this.#recorder.span(step, (span) => {
+    return this.#recorder.span(step, async (span) => {
       this.#span = span;
       // Unless it settles or is interrupted.
       span.label({ 'bulkhead.run.outcome': 'waiting' });
-      return attempt().catch((error: unknown) => {
+      this.#recorder.add('bulkhead.runs.active', 1);
+      try {
+        return await attempt();
+      } catch (error) {
         span.label({ 'bulkhead.run.outcome': 'interrupted' });
         throw error;
-      });
+      } finally {
+        this.#recorder.add('bulkhead.runs.active', -1);
+      }
     });
   }
 
