@@ -3,6 +3,7 @@ import { z } from 'zod';
 import { queryNumber, validate } from '../protocol/common.ts';
 import { readAppConfig } from '../review/app/config.ts';
 import { DEFAULT_TIMES } from '../runtime/workspaces/times.ts';
+import { readBucketConfig } from './bucket-config.ts';
 
 export type Env = Readonly<Record<string, string | undefined>>;
 
@@ -73,6 +74,7 @@ export function readConfig(env: Env, overrides: Overrides = {}) {
     /** The paths of the operator's connector modules. */
     connectors: settings.BULKHEAD_CONNECTORS.split(/\s*,\s*/).filter(Boolean),
     allowPrivateHosts: settings.BULKHEAD_ALLOW_PRIVATE_HOSTS.split(/[\s,]+/).filter(Boolean),
+    bucket: readBucketConfig(Object.fromEntries(given)),
     githubApp: readAppConfig(Object.fromEntries(given)),
     logLevel: settings.BULKHEAD_LOG_LEVEL,
     drainMs: settings.BULKHEAD_DRAIN_MS,

@@ -13,6 +13,7 @@ import { Secrets } from '../tenants/secrets.ts';
 import { Tenants } from '../tenants/tenants.ts';
 import { onEitherAccount } from './accounts.ts';
 import { agentSource } from './agent-source.ts';
+import { keepBucket, openBucket } from './bucket.ts';
 import type { Config } from './config.ts';
 import { credentialNames, loadExtensions, providerNames } from './extensions.ts';
 import { openIdentity } from './identity.ts';
@@ -39,6 +40,7 @@ export async function openServices(config: Config, logger: Logger, cleanUp: Asyn
   const opened = await openInstallation(config, logger);
   const { id: installation, store, vault } = opened;
   cleanUp.defer(() => store.close());
+  await openBucket(config.bucket, opened, logger, cleanUp);
 
   const secrets = new Secrets(store, vault);
   const tenants = new Tenants({
@@ -71,6 +73,7 @@ export async function openServices(config: Config, logger: Logger, cleanUp: Asyn
     logger,
   });
   cleanUp.defer(() => providers.closeAfter(runtime.close()));
+  if (config.bucket) keepBucket(config.bucket, { store, runner: runtime.runnerId, logger }, cleanUp);
   cleanUp.use(makeReachable({ store, runtime, programs, logger }));
   const audit = new Audit(store, logger);
   return {

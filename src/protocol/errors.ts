@@ -77,6 +77,7 @@ export const ERROR_STATUS = {
   agent_error: 500,
   tool_error: 500,
   attempts_exhausted: 500,
+  file_lost: 500,
   model_error: 502,
   result_unavailable: 502,
   mcp_error: 502,

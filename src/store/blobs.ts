@@ -1,6 +1,7 @@
 import { setImmediate as yieldToOthers } from 'node:timers/promises';
 import { sql } from 'kysely';
 import { LRUCache } from 'lru-cache';
+import type { MovedBlob } from './blob-objects.ts';
 import { forgetIn, MissingBlobError, type Blobs, type BlobStore } from './blob-store.ts';
 import type { Db, Schema } from './schema.ts';
 import { bytesIn, type Growth, type TenantTotals } from './totals.ts';
@@ -8,7 +9,7 @@ import { bytesIn, type Growth, type TenantTotals } from './totals.ts';
 const CACHE_BYTES = 64 * 1024 * 1024;
 const BATCH = { rows: 256, bytes: 2 * 1024 * 1024 };
 
-export const BLOB_BYTES = sql<number>`octet_length(data)`;
+export const BLOB_BYTES = sql<number>`coalesce(object_bytes, octet_length(data))`;
 
 /** Keyed by tenant and hash, so that knowing a hash gets a tenant nothing of another's. */
 export class BlobCache {
@@ -41,12 +42,13 @@ export class BlobCache {
 export const toBlobRows = (tenant: string, blobs: Blobs): Schema['blobs'][] =>
   [...blobs].map(([hash, data]) => ({ tenant, hash, data }));
 
-/** Takes the marks off blobs that are needed again, which makes them count again. */
-export async function unmarkBlobs(trx: Db, tenant: string, hashes: string[], growth: Growth): Promise<void> {
+/** Takes the marks off blobs that are needed again, which makes them count again. Returns those that had one. */
+export async function unmarkBlobs(trx: Db, tenant: string, hashes: string[], growth: Growth): Promise<Set<string>> {
   const marks = trx.deleteFrom('unnamed_blobs').where('tenant', '=', tenant).where('hash', 'in', hashes);
-  const bytes = bytesIn(await marks.returning('bytes').execute());
-  growth.bytes += bytes;
-  growth.unnamed_bytes -= bytes;
+  const taken = await marks.returning(['hash', 'bytes']).execute();
+  growth.bytes += bytesIn(taken);
+  growth.unnamed_bytes -= bytesIn(taken);
+  return new Set(taken.map((row) => row.hash));
 }
 
 export async function insertBlobs(
@@ -60,7 +62,12 @@ export async function insertBlobs(
     for (const batch of inBatches(own)) {
       // First, so that a collection under way either spares the blob or has removed it before it is inserted.
       const hashes = batch.map((row) => row.hash);
-      await unmarkBlobs(db, tenant, hashes, growthOf(tenant));
+      const wasMarked = await unmarkBlobs(db, tenant, hashes, growthOf(tenant));
+      await refill(
+        db,
+        tenant,
+        batch.filter((row) => wasMarked.has(row.hash)),
+      );
       const inserted = await db
         .insertInto('blobs')
         .values(batch)
@@ -70,6 +77,30 @@ export async function insertBlobs(
       growthOf(tenant).bytes += bytesIn(inserted);
     }
   }
+}
+
+/** A blob whose object is found to be lost gets marked, so that storing the same bytes again repairs it. */
+async function refill(db: Db, tenant: string, rows: Schema['blobs'][]): Promise<void> {
+  if (rows.length === 0) return;
+  const query = db.selectFrom('blobs').select('hash').where('tenant', '=', tenant).where('object', 'is not', null);
+  const moved = await query
+    .where(
+      'hash',
+      'in',
+      rows.map((row) => row.hash),
+    )
+    .execute();
+  for (const { hash } of moved)
+    await putBack(
+      db,
+      rows.find((row) => row.hash === hash)!,
+    );
+}
+
+/** Leaves the blob's object to the sweep. */
+export async function putBack(db: Db, { tenant, hash, data }: Schema['blobs']): Promise<void> {
+  const update = db.updateTable('blobs').set({ data, object: null, object_bytes: null });
+  await update.where('tenant', '=', tenant).where('hash', '=', hash).execute();
 }
 
 function* inBatches(rows: Schema['blobs'][]): Generator<Schema['blobs'][]> {
@@ -84,7 +115,13 @@ function* inBatches(rows: Schema['blobs'][]): Generator<Schema['blobs'][]> {
   }
 }
 
-export function blobQueries(db: Db, tenant: string, cache: BlobCache, totals: TenantTotals): BlobStore {
+export function blobQueries(
+  db: Db,
+  tenant: string,
+  cache: BlobCache,
+  totals: TenantTotals,
+  readMoved: (blobs: MovedBlob[]) => Promise<Buffer[]>,
+): BlobStore {
   return {
     async get(hashes) {
       const found = new Map(hashes.map((hash) => [hash, cache.get(tenant, hash)]));
@@ -93,7 +130,14 @@ export function blobQueries(db: Db, tenant: string, cache: BlobCache, totals: Te
         if (at > 0) await yieldToOthers();
         const batch = missing.slice(at, at + BATCH.rows);
         const query = db.selectFrom('blobs').selectAll().where('tenant', '=', tenant).where('hash', 'in', batch);
-        for (const row of await query.execute()) found.set(row.hash, cache.add(row));
+        const moved: MovedBlob[] = [];
+        for (const row of await query.execute()) {
+          if (row.object) moved.push({ tenant, hash: row.hash, object: row.object, bytes: row.object_bytes! });
+          else found.set(row.hash, cache.add(row));
+        }
+        if (moved.length === 0) continue;
+        const contents = await readMoved(moved);
+        moved.forEach(({ hash }, index) => found.set(hash, cache.add({ tenant, hash, data: contents[index]! })));
       }
       return hashes.map((hash) => {
         const blob = found.get(hash);

@@ -8,10 +8,10 @@ export interface BlobStatus {
   unnamedSince: number | null;
 }
 
-export function garbageQueries(db: Db, tenant: string, cache: BlobCache, totals: TenantTotals) {
-  /** Keeps one server from marking a blob that another is removing. */
-  const marksLock = `marks of ${tenant}`;
+/** Keeps one server from marking or moving a blob that another is removing. */
+export const marksLock = (tenant: string): string => `marks of ${tenant}`;
 
+export function garbageQueries(db: Db, tenant: string, cache: BlobCache, totals: TenantTotals) {
   return {
     /** Every tree that a row names. One statement, so that a tree which passes from one row to another is seen. */
     async roots(): Promise<string[]> {
@@ -42,7 +42,7 @@ export function garbageQueries(db: Db, tenant: string, cache: BlobCache, totals:
     /** Marked blobs do not count as stored. False, with none marked, if any were staged after `quietSince`. */
     mark(hashes: string[], since: number, quietSince = Infinity): Promise<boolean> {
       return totals.regardless(async (trx, growth) => {
-        await totals.lock(marksLock, tenantLock(tenant))?.execute(trx);
+        await totals.lock(marksLock(tenant), tenantLock(tenant))?.execute(trx);
         if ((await readTotals(trx, tenant)).staged_at > quietSince) return false;
         const { rows } = await sql<{ bytes: number }>`
           insert into unnamed_blobs (tenant, hash, since, bytes)
@@ -62,7 +62,7 @@ export function garbageQueries(db: Db, tenant: string, cache: BlobCache, totals:
     async remove(hashes: string[], markedBy: number): Promise<number> {
       if (hashes.length === 0) return 0;
       return totals.regardless(async (trx, growth) => {
-        await totals.lock(marksLock)?.execute(trx);
+        await totals.lock(marksLock(tenant))?.execute(trx);
         const marks = trx.deleteFrom('unnamed_blobs').where('tenant', '=', tenant).where('hash', 'in', hashes);
         const taken = await marks.where('since', '<=', markedBy).returning(['hash', 'bytes']).execute();
         growth.unnamed_bytes -= bytesIn(taken);

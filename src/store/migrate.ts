@@ -9,12 +9,13 @@ import { tenantLifecycle } from './migrations/005-tenant-lifecycle.ts';
 import { usage } from './migrations/006-usage.ts';
 import { identity } from './migrations/007-identity.ts';
 import { limits } from './migrations/008-limits.ts';
+import { bucket } from './migrations/009-bucket.ts';
 import { secureRows } from './row-security.ts';
 import type { Db } from './schema.ts';
 import { findTenantTables, refuseDeletedTenants, tablesMadeBy, type TenantTable } from './tenant-tables.ts';
 
 /** Version n is `MIGRATIONS[n - 1]`. One that has been released never changes. */
-export const MIGRATIONS = [initial, owners, boundSecrets, outbox, tenantLifecycle, usage, identity, limits];
+export const MIGRATIONS = [initial, owners, boundSecrets, outbox, tenantLifecycle, usage, identity, limits, bucket];
 
 export const SCHEMA_VERSION = MIGRATIONS.length;
 

@@ -234,7 +234,10 @@ export interface Schema extends ConversationTables, IdentityTables, TenancyTable
   github_installations: InstallationRow;
   commands: CommandRow;
   command_output: OutputRow;
-  blobs: { tenant: string; hash: string; data: Uint8Array };
+  /** With an `object`, the bytes are in the bucket and `data` is empty. */
+  blobs: { tenant: string; hash: string; data: Uint8Array; object?: string | null; object_bytes?: number | null };
+  /** Objects that no row has named since `since`. Only one that is `uploading` can still come to be named. */
+  loose_objects: { tenant: string; object: string; since: number; uploading: number };
   /** Blobs that no tree has needed at any collection since `since`. */
   unnamed_blobs: { tenant: string; hash: string; since: number; bytes: number };
   tenant_totals: TotalsRow;

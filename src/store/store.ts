@@ -2,6 +2,7 @@ import { LRUCache } from 'lru-cache';
 import { agentQueries } from './agents.ts';
 import { apiKeyQueries, findApiKey } from './api-keys.ts';
 import { auditQueries, auditWrites } from './audit.ts';
+import { readMoved, type BucketLink, type MovedBlob } from './blob-objects.ts';
 import { BlobCache, blobQueries } from './blobs.ts';
 import { commandQueries, execQueries } from './commands.ts';
 import { conversationQueries, findConversations } from './conversations.ts';
@@ -15,6 +16,7 @@ import { issuerQueries } from './issuers.ts';
 import { jobQueries, outboxQueries } from './jobs.ts';
 import { migrate, tenantTables } from './migrate.ts';
 import { noticeQueries } from './notices.ts';
+import { movedBlobQueries, objectQueries } from './objects.ts';
 import { reachQueries } from './reach.ts';
 import { requestWindowQueries } from './request-windows.ts';
 import { requestQueries } from './requests.ts';
@@ -43,9 +45,11 @@ export type Store = ReturnType<typeof storeOn>;
 /** All that request code gets: no query of it can name another tenant. */
 export type TenantStore = ReturnType<typeof tenantStore>;
 
-function tenantStore(database: Database, tenant: string, cache: BlobCache, quotas: Quotas) {
+function tenantStore(database: Database, tenant: string, cache: BlobCache, quotas: Quotas, bucket: BucketLink) {
   const { db } = database;
   const totals = quotas.of(db, tenant);
+  const garbage = garbageQueries(db, tenant, cache, totals);
+  const read = (blobs: MovedBlob[]) => readMoved(bucket, blobs, (lost) => garbage.mark([lost], Date.now()));
   return {
     tenant,
     agents: agentQueries(db, tenant),
@@ -66,10 +70,11 @@ function tenantStore(database: Database, tenant: string, cache: BlobCache, quota
     githubInstallations: githubInstallationQueries(db, tenant),
     exports: exportQueries(db, tenant),
     retention: retentionQueries(database, tenant, totals),
-    garbage: garbageQueries(db, tenant, cache, totals),
-    blobs: blobQueries(db, tenant, cache, totals),
+    garbage,
+    objects: objectQueries(database, tenant),
+    blobs: blobQueries(db, tenant, cache, totals, read),
     /** For what has to be stored even past `storageBytes`. */
-    unlimitedBlobs: blobQueries(db, tenant, cache, { ...totals, within: totals.regardless }),
+    unlimitedBlobs: blobQueries(db, tenant, cache, { ...totals, within: totals.regardless }, read),
     totals,
     tally: async () => (await readTallies(db, [tenant])).get(tenant)!,
   };
@@ -88,13 +93,14 @@ export async function openStore(database: Database): Promise<Store> {
 export function storeOn(database: Database) {
   const { db } = database;
   const cache = new BlobCache();
+  const bucket: BucketLink = {};
   const tenants = tenantQueries(database);
   const quotas = new Quotas(database, tenants.limitsOf);
   const commits = new GroupCommit(database, quotas);
   commits.on('commit', (change) => change.added.blobs?.forEach((blob) => cache.add(blob)));
   const bound = new LRUCache<string, TenantStore>({
     max: 1000,
-    memoMethod: (tenant) => tenantStore({ ...database, db: database.boundTo(tenant) }, tenant, cache, quotas),
+    memoMethod: (tenant) => tenantStore({ ...database, db: database.boundTo(tenant) }, tenant, cache, quotas, bucket),
   });
 
   return {
@@ -115,6 +121,8 @@ export function storeOn(database: Database) {
     transitions: transitionQueries(database),
     runners: runnerQueries(database),
     upkeep: upkeepQueries(database),
+    bucket,
+    movedBlobs: movedBlobQueries(db),
     outbox: outboxQueries(database),
     findGitHubInstallation: (id: number) => findInstallation(db, id),
     runningClocks: () => runningClocks(db),

@@ -96,13 +96,14 @@ export function transitionQueries(database: Database) {
       }),
 
     /** Each statement looks for the seal itself, so a server that is late deletes nothing of a new tenant's. */
-    async erase(transition: Transition, signal: AbortSignal): Promise<void> {
+    async erase(transition: Transition, signal: AbortSignal, afterRows?: () => Promise<void>): Promise<void> {
       const { id } = transition;
       const own = sql`tenant = ${id} and exists (select 1 from deleted_tenants where ${sealed(id)})`;
       for (const table of await tenantTables(database)) {
         // A batch also comes up empty if another server has just taken the same rows.
         while (await anyIn(db, table.name, own)) await deleteInBatches(database.boundTo(id), table, own, signal);
       }
+      await afterRows?.();
       await db.deleteFrom('tenants').where(stillWanted(transition)).execute();
     },
 

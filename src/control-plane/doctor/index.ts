@@ -11,6 +11,7 @@ import { ownAccounts, usesOperator, type AccountSources } from '../accounts.ts';
 import { readConfig, type Config, type Env } from '../config.ts';
 import { credentialNames, loadExtensions, providerNames, type Extension } from '../extensions.ts';
 import type { Installation } from '../installation.ts';
+import { checkBucket } from './bucket.ts';
 import { callModel, checkModelKeys, OPERATOR } from './models.ts';
 import { Report, type Finding } from './report.ts';
 import { checkSandboxes, openBench } from './sandboxes.ts';
@@ -43,6 +44,7 @@ export async function examine(asked: Examination): Promise<void> {
   await using cleanUp = new AsyncDisposableStack();
   await checkFolders(config, report);
   const installation = await checkDatabase(config, report, cleanUp);
+  await checkBucket(config, installation, report, cleanUp);
   await checkModelKeys(models, env, report);
   await report.check('git', 'Install a current git. Importing a repository needs it.', async () => {
     return `Version ${await checkVersion({ repository: join(tmpdir(), newId('none')), signal })}.`;

@@ -4,6 +4,7 @@ import { Tasks } from '../../platform/tasks.ts';
 import { toPublicError } from '../../store/storage-error.ts';
 import type { Store } from '../../store/store.ts';
 import type { DeletedTenant, Transition } from '../../store/transitions.ts';
+import { eraseObjects } from '../bucket/sweep.ts';
 import type { Runtime } from '../runtime.ts';
 import { destroySandboxes, putSandboxesToSleep, type Confirm } from './sandboxes.ts';
 
@@ -89,7 +90,12 @@ export class Transitions {
       await transitions.seal(transition);
     }
     await this.forgetDeleted();
-    await transitions.erase(transition, signal);
+    const { objects } = store.bucket;
+    await transitions.erase(
+      transition,
+      signal,
+      objects && (() => eraseObjects({ store, objects, signal }, transition.id)),
+    );
     store.tenants.forget(transition.id);
   }
 

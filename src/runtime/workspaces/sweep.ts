@@ -11,6 +11,8 @@ const CLOCK_SLACK_MS = 60_000;
 /** How long past the grace period a deleted workspace is remembered. */
 const MEMORY_MS = 30 * 86_400_000;
 
+export const isSweepHeld = async (store: Store): Promise<boolean> => Boolean(await store.installation.setting(HELD));
+
 export interface SweepOptions {
   store: Store;
   providers: Providers;
@@ -104,7 +106,7 @@ export class Sweep {
 
   async #survey(): Promise<{ strays: Stray[]; held: boolean; complete: boolean }> {
     const { store, providers, logger } = this.#options;
-    const wasHeld = Boolean(await store.installation.setting(HELD));
+    const wasHeld = await isSweepHeld(store);
     const strays: Stray[] = [];
     let complete = true;
     for (const connector of await providers.available()) {
@@ -131,6 +133,6 @@ export class Sweep {
     if (strays.some(({ instance, disownedAt }) => disownedAt === undefined && instance.createdAt < knownFrom)) {
       await store.installation.set(HELD, 'yes');
     }
-    return { strays, complete, held: Boolean(await store.installation.setting(HELD)) };
+    return { strays, complete, held: await isSweepHeld(store) };
   }
 }
