@@ -3,6 +3,7 @@ import { join } from 'node:path';
 import { sql } from 'kysely';
 import { afterAll, expect, test } from 'vitest';
 import { newConversation } from '../src/runtime/conversations/admission.ts';
+import { createLocalConnector } from '../src/sandbox-local/connector.ts';
 import { canEmulate } from './emulators/shared/machine.ts';
 import { rowsOf, useDatabaseOf } from './support/database.ts';
 import { startGitServer } from './support/git-server.ts';
@@ -17,7 +18,10 @@ repository.commit({ 'README.md': 'Hello' });
 const vendors = useVendors();
 
 describeDatabases('deleting a tenant', (kind) => {
-  const server = useServer(() => ({ database: kind, env: { ...vendors.env, BULKHEAD_ALLOW_PRIVATE_HOSTS: git.host } }));
+  const server = useServer(() => ({
+    database: kind,
+    env: { ...vendors.env, BULKHEAD_ALLOW_PRIVATE_HOSTS: git.host, BULKHEAD_SWEEP_EVERY_MS: '1000' },
+  }));
   const database = useDatabaseOf(server);
   const run = (statement: string) => sql.raw(statement).execute(database.db);
   const remove = ({ id }: { id: string }, query = {}) =>
@@ -148,11 +152,8 @@ describeDatabases('deleting a tenant', (kind) => {
     const heir = new TestTenant(server, id, await server.mint({ tenant: id }));
     expect(await refusalOf(tenant.call('listAgents', {}))).toBe('unauthorized');
     expect((await heir.call('listAudit', {})).items).toMatchObject([{ action: 'tenant.create' }]);
-    // Were the old blobs still cached, these would never be stored.
-    const own = await ApiWorkspace.create(heir);
-    await own.sh('echo old > file');
-    const tree = (await own.snapshot()).tree;
-    expect((await rowsOf(database, id)).blobs!.map(({ hash }) => hash)).toContain(tree);
+    expect((await heir.call('getUsage', {})).items).toEqual([]);
+    expect(await (await ApiWorkspace.create(heir)).sh('echo new > file; cat file')).toBe('new\n');
   });
 
   test.runIf(canEmulate)(
@@ -171,8 +172,19 @@ describeDatabases('deleting a tenant', (kind) => {
     },
   );
 
+  test('sweeps away a sandbox that turns up afterwards, and does not take it for a sign of a restore', async () => {
+    const tenant = await server.tenant({ providers: [] });
+    await remove(tenant);
+    const local = createLocalConnector({ root: server.localRoot, installation: server.installation.id });
+    const folder = await local.create({ tenant: tenant.id, workspaceId: 'ws_late' }).finally(() => local.close());
+    await eventually(() => readdirSync(server.localRoot)).not.toContain(folder);
+    expect(await server.admin.call('listStrays', {})).toMatchObject({ held: false });
+  });
+
   test.runIf(kind === 'sqlite')('does not bring the default tenant back', async () => {
     await remove({ id: 'default' });
+    // As under `npm start`, which prints a token for it.
+    server.env.npm_lifecycle_event = 'start';
     await server.crashAndRestart();
     expect(await refusalOf(read({ id: 'default' }))).toBe('tenant_not_found');
   });

@@ -7,6 +7,7 @@ import { readConfig, type Overrides } from '../control-plane/config.ts';
 import { reachable } from '../control-plane/in-process.ts';
 import { importedFiles } from '../control-plane/modules/importer.ts';
 import { startServer } from '../control-plane/server.ts';
+import { recordedToken } from './recorded-token.ts';
 import { exportTelemetry } from './telemetry.ts';
 import { describeFailure } from './terminal.ts';
 
@@ -25,7 +26,7 @@ try {
   scrubModelEnvironment(process.env);
   await using _telemetry = await exportTelemetry(config, { scraped: true });
   const server = await startServer(config);
-  const token = await server.tokens.mint({ tenant: DEFAULT_TENANT }, TOKEN_MS);
+  const token = await recordedToken(server, { tenant: DEFAULT_TENANT }, TOKEN_MS);
   const names = [...reachable].flatMap(({ programs }) => [...programs.keys()]);
   await report({ url: server.url, token, names, files: importedFiles() });
   await dismissed;

@@ -3,6 +3,8 @@ import { Port, readConfig, type Config } from '../control-plane/config.ts';
 import { startServer, type RunningServer } from '../control-plane/server.ts';
 import { DEFAULT_AGENT, DEFAULT_TENANT } from '../control-plane/bootstrap.ts';
 import { validate } from '../protocol/common.ts';
+import { isErrorOf } from '../protocol/errors.ts';
+import { recordedToken } from './recorded-token.ts';
 import { exportTelemetry } from './telemetry.ts';
 import { OWN_COMMAND, quoted } from './terminal.ts';
 
@@ -15,7 +17,8 @@ export interface ServeOptions {
   agents?: string;
 }
 
-async function welcome({ url, tokens, defaultModel }: RunningServer, { dataDir }: Config): Promise<string> {
+async function welcome(server: RunningServer, { dataDir }: Config): Promise<string> {
+  const { url, defaultModel } = server;
   const lines = [`Bulkhead is listening on ${url}`, `Data: ${dataDir}`, ''];
   // A service's output goes to logs, where no token belongs.
   if (!process.stdout.isTTY && process.env.npm_lifecycle_event !== 'start') {
@@ -25,7 +28,12 @@ async function welcome({ url, tokens, defaultModel }: RunningServer, { dataDir }
     ].join('\n');
   }
 
-  const token = await tokens.mint({ tenant: DEFAULT_TENANT }, FIRST_TOKEN_DAYS * 86_400_000);
+  const token = await recordedToken(server, { tenant: DEFAULT_TENANT }, FIRST_TOKEN_DAYS * 86_400_000).catch(
+    (error: unknown) => {
+      if (!isErrorOf(error, 'tenant_not_found')) throw error;
+    },
+  );
+  if (!token) return lines.join('\n');
   lines.push(`A token for the tenant "${DEFAULT_TENANT}", good for ${FIRST_TOKEN_DAYS} days:`, '', `  ${token}`, '');
   if (!defaultModel) return lines.join('\n');
   const isOffline = defaultModel === OFFLINE_SHELL;

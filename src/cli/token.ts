@@ -6,6 +6,7 @@ import { BulkheadError } from '../protocol/errors.ts';
 import { Audit } from '../tenants/audit.ts';
 import { parseDuration } from './duration.ts';
 import { parseScopes } from './identity/grant.ts';
+import { recordedToken } from './recorded-token.ts';
 
 export interface TokenOptions {
   dataDir?: string;
@@ -34,12 +35,7 @@ export async function token({ dataDir, admin, tenant, scope, ttl }: TokenOptions
   const { store, tokens } = await openInstallation(config, logger);
   try {
     const grant = tenant === undefined ? ({ admin: true } as const) : { tenant, scopes };
-    const { token: minted, tokenId: target, expiresAt } = await tokens.issue(grant, Date.now() + ttlMs);
-    const made = { action: 'token.create', target, details: { admin, scopes, expiresAt } };
-    await new Audit(store, logger).record(
-      { ...made, tenant, actor: { system: 'command-line' }, byOperator: true },
-      () => console.log(minted),
-    );
+    console.log(await recordedToken({ tokens, audit: new Audit(store, logger) }, grant, ttlMs));
   } finally {
     await store.close();
   }

@@ -4,6 +4,7 @@ import { getRequestListener } from '@hono/node-server';
 import type { Tokens } from '../auth/tokens.ts';
 import { createLogger, type Logger } from '../platform/logger.ts';
 import { BulkheadError } from '../protocol/errors.ts';
+import type { Audit } from '../tenants/audit.ts';
 import { audited } from './audited.ts';
 import type { Config } from './config.ts';
 import { withinReach } from './delegated/guard.ts';
@@ -37,6 +38,7 @@ const LAST_REPLIES_MS = 5000;
 export interface RunningServer {
   url: string;
   tokens: Tokens;
+  audit: Audit;
   /** The model of the default tenant's `coder`, unless that agent has been deleted. */
   defaultModel: string | undefined;
   /** Lets work finish for the drain time, or until `hurry`, and hands the rest over. */
@@ -113,5 +115,5 @@ export async function startServer(
     await opened.disposeAsync();
   }
   let closing: Promise<void> | undefined;
-  return { url, tokens, defaultModel, close: (hurry) => (closing ??= close(hurry)) };
+  return { url, tokens, audit: services.audit, defaultModel, close: (hurry) => (closing ??= close(hurry)) };
 }

@@ -10,7 +10,7 @@ import type { Services } from './services.ts';
 export async function keepTenants(
   services: Services,
   { times }: Config,
-  open: ReadonlyMap<Exchange, Promise<void>>,
+  open: ReadonlyMap<Exchange, unknown>,
   cleanUp: AsyncDisposableStack,
 ): Promise<Transitions> {
   const { store, access, runtime, providers, listings, logger } = services;
@@ -21,8 +21,8 @@ export async function keepTenants(
     async shutOut(tenant) {
       store.tenants.forget(tenant);
       await access.recheck(tenant);
-      await Promise.all([...open].flatMap(([{ caller }, done]) => (caller?.tenant === tenant ? done : [])));
     },
+    hasRequests: (tenant) => open.keys().some(({ caller }) => caller?.tenant === tenant),
     async forget(deleted) {
       const tenants = new Set(deleted.map(({ id }) => id));
       store.forgetBlobs(tenants);

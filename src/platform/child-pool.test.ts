@@ -160,3 +160,11 @@ test('a spinning child does not outlive a parent that is killed', async () => {
   parent.kill('SIGKILL');
   await expect.poll(() => isAlive(pid), soon).toBe(false);
 });
+
+test('a key that is forgotten gets a new child, and the others keep theirs', async () => {
+  const pool = createPool();
+  const [gone, kept] = [await ask(pool, 'gone', 'pid'), await ask(pool, 'kept', 'pid')];
+  await pool.forget(new Set(['gone']));
+  expect(await ask(pool, 'gone', 'pid')).not.toBe(gone);
+  expect(await ask(pool, 'kept', 'pid')).toBe(kept);
+});

@@ -8,6 +8,8 @@ import type { ConversationKey, Schema, WorkspaceRow } from './schema.ts';
 import { awaitWriters } from './tenant-tables.ts';
 
 const AT_ONCE = 128;
+/** Housekeeping finds work in these, and would fail at it for as long as their rows are there. */
+const FIRST = ['workspaces', 'conversations'];
 
 /** One request to suspend or delete a tenant. A later request, or a later tenant of that id, is another. */
 export type Transition = Pick<Schema['tenants'], 'id' | 'created_at' | 'state' | 'state_serial' | 'abandon_sandboxes'>;
@@ -99,7 +101,8 @@ export function transitionQueries(database: Database) {
     async erase(transition: Transition, signal: AbortSignal, afterRows?: () => Promise<void>): Promise<void> {
       const { id } = transition;
       const own = sql`tenant = ${id} and exists (select 1 from deleted_tenants where ${sealed(id)})`;
-      for (const table of await tenantTables(database)) {
+      const tables = (await tenantTables(database)).sort((a, b) => FIRST.indexOf(b.name) - FIRST.indexOf(a.name));
+      for (const table of tables) {
         // A batch also comes up empty if another server has just taken the same rows.
         while (await anyIn(db, table.name, own)) await deleteInBatches(database.boundTo(id), table, own, signal);
       }

@@ -18,7 +18,7 @@ const COLUMNS: Columns<Agent> = {
 
 /** JSON is YAML too. The server judges the fields. */
 async function readDefinition(file: string): Promise<Agent> {
-  const document = parseDocument(await readText(file), { merge: true });
+  const document = parseDocument((await readText(file)).replaceAll(/\r\n?/g, '\n'), { merge: true });
   const unusable = (reason: string) =>
     new BulkheadError('invalid_request', `${file} is not an agent in JSON or YAML: ${reason}`);
   const [fault] = [...document.errors, ...document.warnings];

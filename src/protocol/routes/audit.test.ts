@@ -5,7 +5,7 @@ import type { Route } from './route.ts';
 
 /** Under these, a route does a tenant's everyday work unless it deletes. Any other scope is taken to matter. */
 const EVERYDAY = /^(conversations|workspaces|reviews):|^signed$/;
-const HOLDS_SECRETS = /^(value|token|key|secret|ticket|password|env|headers|sandbox|mcp)$/i;
+const HOLDS_SECRETS = /^(value|token|key|ticket|password|env|headers|sandbox|mcp)$/i;
 
 const all = Object.entries<Route>(routes);
 

@@ -13,14 +13,15 @@ const POLL_MS = 100;
 export interface TransitionsOptions {
   store: Store;
   runtime: Runtime;
-  /** Resolves once this server refuses the tenant, and has no request of its under way. */
+  /** Resolves once this server refuses the tenant, and has told its open requests to end. */
   shutOut(tenant: string): Promise<void>;
+  hasRequests(tenant: string): boolean;
   /** Drops what this server has cached of these tenants, in memory and on disk. */
   forget(tenants: DeletedTenant[]): Promise<void>;
   logger: Logger;
 }
 
-const superseded = new Error('The tenant has since been given another state');
+const superseded = new Error('The tenant has since moved on');
 
 /**
  * Carries out suspensions and deletions. Every server stops its own share of the tenant's work and writes that down.
@@ -75,8 +76,12 @@ export class Transitions {
       if (!(await transitions.isWanted(transition))) throw superseded;
     };
     const isSealed = await transitions.isSealed(transition.id);
-    if (!isSealed && !(await transitions.hasStopped(transition, runtime.runnerId)))
-      await this.#stopHere(transition, confirm);
+    if (!isSealed && !(await transitions.hasStopped(transition, runtime.runnerId))) {
+      await this.#stopHere(transition, confirm).catch(async (error: unknown) => {
+        // A server that has just started was not waited for.
+        throw (await transitions.isSealed(transition.id)) ? superseded : error;
+      });
+    }
     if (!(await transitions.isFirstRunner(runtime.runnerId))) return;
 
     if (!isSealed) {
@@ -88,6 +93,7 @@ export class Transitions {
       // While the tenant's keys for their providers are still there.
       await destroySandboxes(this.#options, transition, confirm);
       await transitions.seal(transition);
+      await transitions.note(transition, { problem: null });
     }
     await this.forgetDeleted();
     const { objects } = store.bucket;
@@ -105,16 +111,20 @@ export class Transitions {
     const { id } = transition;
     await confirm();
     await this.#options.shutOut(id);
-    await runtime.outbox.stopTenant(id);
+    // Nothing is awaited on its own, so that one thing which is slow to stop keeps no other running.
+    const jobsStopped = runtime.outbox.stopTenant(id);
     for (;;) {
       const running = await transitions.notAborted(id);
       await confirm();
       await Promise.all(running.map((key) => runtime.conversations.abort(key)));
-      const isInWorkspaces = runtime.visits.evictTenant(id) || runtime.lifecycle.isBusyFor(id);
+      const isBusy = runtime.visits.evictTenant(id) || runtime.lifecycle.isBusyFor(id) || this.#options.hasRequests(id);
       if (running.length > 0) continue;
-      if (!isInWorkspaces && !(await transitions.isRunningOn(id, runtime.runnerId))) break;
+      if (!isBusy && !(await transitions.isRunningOn(id, runtime.runnerId))) break;
       await sleep(POLL_MS);
     }
+    await jobsStopped;
+    // Written later, it could be billed to the next tenant of this id.
+    await runtime.sandboxTime.writeCommands();
     if (transition.state === 'deleting') await this.#options.forget([{ id, deleted_at: Infinity }]);
     await transitions.noteStop(transition, runtime.runnerId);
   }
