@@ -94,6 +94,8 @@ export class RecordedCall implements CallScope {
       if (!(error instanceof BulkheadError) || error.type === 'lease_lost') throw error;
       outcome = failedOutcome(`${error.message} ${error.details}`.trim(), outcome.durationMs);
     }
+    // A call that outlasts its run can be answered from two sides, and the first stands.
+    if (signal.aborted && !unansweredCalls(writer.journal.historyOf(thread)).some(({ id }) => id === call.id)) return;
     for (const record of this.#withResult) record();
     // They may depend on what this one did.
     const later = this.#wasBegun
@@ -149,6 +151,16 @@ export class RecordedCall implements CallScope {
       },
       stop: (id, signal) => background.kill({ ...place, id }, signal),
     };
+  }
+}
+
+/** For a run that has been stopped. Its calls may still be under way, or waiting for a slow database. */
+export async function answerOpenCalls(around: CallSurroundings, failure: BulkheadError): Promise<void> {
+  const { writer, transcript, signal } = around;
+  await transcript.endTreeMoves(failure);
+  for (const call of unansweredCalls(writer.journal.history)) {
+    using scope = new RecordedCall(around, call, { thread: undefined, readOnly: false, signal });
+    await scope.finish(scope.verdict ?? failedOutcome(`The call was not run to its end. ${failure.message}`));
   }
 }
 

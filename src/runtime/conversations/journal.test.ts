@@ -1,3 +1,4 @@
+import { setImmediate as nextTurn } from 'node:timers/promises';
 import * as fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { note, type AssistantEntry, type Entry, type ToolCall } from '../../agent/history.ts';
@@ -6,10 +7,11 @@ import { runLoop } from '../../agent/loop.ts';
 import { unansweredCalls } from '../../agent/pairing.ts';
 import { NO_USAGE } from '../../protocol/usage.ts';
 import { newConversation } from './admission.ts';
-import { RecordedCall } from './call-scope.ts';
+import { answerOpenCalls, RecordedCall } from './call-scope.ts';
 import { isOverfull, keepSmall } from './journal-size.ts';
 import { leaseLost } from './leases.ts';
 import { LogWriter } from './log-writer.ts';
+import { abortedError } from './settlement.ts';
 import { Transcript } from './transcript.ts';
 
 const MB = 1024 * 1024;
@@ -33,7 +35,7 @@ const resultOf = ({ id }: ToolCall): Entry => ({
 });
 
 /** A writer whose store keeps what a server would load: the records from the last checkpoint on. */
-function open() {
+function open(database?: Promise<void>) {
   const lease = { ...newConversation({ tenant: 't', agent: 'a', id: 'c' }), runner: 'r' };
   const stored: string[] = [];
   const change = {
@@ -44,7 +46,7 @@ function open() {
       if (table === 'entries') stored.splice(checkpoint ? 0 : stored.length, Infinity, body);
     },
   };
-  const commits = { write: async (_key, apply) => apply(change) } as never;
+  const commits = { write: async (_key, apply) => (await database, apply(change)) } as never;
   const writer = new LogWriter({
     commits,
     lease,
@@ -164,4 +166,41 @@ test('a lease that is lost during parallel reads leaves no visit open, and recor
   const { end, visits, journal } = await runCalls(12, true, (controller) => (controller.abort(leaseLost()), 'Read'));
   expect(end).toMatchObject({ reason: { type: 'lease_lost' } });
   expect([visits, unansweredCalls(journal.history).length]).toEqual([0, 12]);
+});
+
+test.each([
+  ['the database', 'moved', { isError: false, tree: 'moved' }],
+  ['the database', 'elsewhere', { isError: true }],
+  ['its sandbox', 'moved', { isError: true }],
+  ['its sandbox', undefined, { isError: true }],
+])('a call that still waits for %s when its run ends gets one result (tree: %s)', async (slow, to, result) => {
+  const { promise: late, resolve: arrive } = Promise.withResolvers<void>();
+  const { lease, writer, journal, stored } = open(slow === 'the database' ? late : undefined);
+  const controller = new AbortController();
+  const { signal } = controller;
+  async function commit(write) {
+    if (slow === 'its sandbox') await late;
+    return to !== undefined && ((await write({ to })) || write({ to: 'moved' }));
+  }
+  const workspace = {
+    visit: async () => ({ row: { transactional: 1 }, secrets: [], commit, [Symbol.dispose]() {} }),
+    secrets: [],
+    recordLossSeen() {},
+  };
+  const around = { lease, writer, signal, workspace, transcript: new Transcript(writer, 'sub_1', false) } as never;
+  const asked = reply(['c']);
+  writer.record(asked);
+  const scope = new RecordedCall(around, asked.content[0] as ToolCall, { thread: undefined, readOnly: false, signal });
+  await scope.context.sandbox();
+  const finishing = scope.finish({ content: [], isError: false, durationMs: 0 });
+  await nextTurn();
+
+  controller.abort(abortedError());
+  const answering = answerOpenCalls(around, signal.reason);
+  await nextTurn();
+  arrive();
+  await Promise.all([finishing, answering]);
+  await writer.commit(() => {});
+  expect(stored.map((body) => JSON.parse(body)).filter(({ role }) => role === 'result')).toMatchObject([result]);
+  expect(journal.history.filter(({ role }) => role === 'result')).toHaveLength(1);
 });

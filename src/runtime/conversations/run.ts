@@ -2,9 +2,8 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { note } from '../../agent/history.ts';
 import type { JournalRecord } from '../../agent/journal.ts';
 import { refusesContent, withoutRefused } from '../../agent/lighten.ts';
-import { unansweredCalls } from '../../agent/pairing.ts';
 import { respond } from '../../agent/session/respond.ts';
-import { failedOutcome, STOP_GRACE_MS } from '../../agent/tool-call.ts';
+import { STOP_GRACE_MS } from '../../agent/tool-call.ts';
 import { Waiting } from '../../agent/waiting.ts';
 import type { Logger } from '../../platform/logger.ts';
 import { telemetry } from '../../platform/telemetry/index.ts';
@@ -17,7 +16,7 @@ import type { Store } from '../../store/store.ts';
 import type { AgentSource, RunnableAgent } from '../agent-source.ts';
 import { RunTrace } from '../telemetry/run-trace.ts';
 import type { WorkspaceServices } from '../workspaces/index.ts';
-import { RecordedCall } from './call-scope.ts';
+import { answerOpenCalls } from './call-scope.ts';
 import { readReplyTail } from './history.ts';
 import { keepSmall } from './journal-size.ts';
 import type { Journals } from './journals.ts';
@@ -158,12 +157,9 @@ async function untilAborted<Result>(work: Promise<Result>, signal: AbortSignal):
 
 /** Leaves a history that the next submission can send, and that tells the model how this one ended. */
 async function closeHistory(run: Run, failure: BulkheadError): Promise<void> {
-  const { writer, transcript, signal } = run;
+  const { writer, transcript } = run;
+  await answerOpenCalls(run, failure);
   const { history } = writer.journal;
-  for (const call of unansweredCalls(history)) {
-    using scope = new RecordedCall(run, call, { thread: undefined, readOnly: false, signal });
-    await scope.finish(scope.verdict ?? failedOutcome(`The call was not run to its end. ${failure.message}`));
-  }
   const lighter = refusesContent(failure) && withoutRefused(history);
   if (lighter) writer.rewrite((journal) => journal.rewrite(undefined, lighter));
   if (transcript.partial.trim()) {

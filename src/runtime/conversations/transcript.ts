@@ -21,6 +21,8 @@ export class Transcript {
   readonly #messageId: string;
   /** Whether the reply has been started, and not completed since. */
   #open: boolean;
+  #lastMove: Promise<boolean> = Promise.resolve(true);
+  #noMoreMoves: Error | undefined;
 
   constructor(writer: LogWriter, submissionId: string, open: boolean) {
     this.#writer = writer;
@@ -62,14 +64,19 @@ export class Transcript {
 
   /** False if the tree was no longer where the move starts, and nothing was recorded. */
   async resultWithTree(thread: ThreadId, call: ToolCall, outcome: CallOutcome, move: TreeMove): Promise<boolean> {
+    if (this.#noMoreMoves) throw this.#noMoreMoves;
     const record = recordOf(thread, { ...resultEntry(call, outcome), tree: move.to });
-    const moved = await this.#writer.commitWithTree(
-      move,
-      thread === undefined ? resultChunk(call, outcome) : undefined,
-      record,
-    );
+    const chunk = thread === undefined ? resultChunk(call, outcome) : undefined;
+    const moved = await (this.#lastMove = this.#writer.commitWithTree(move, chunk, record));
     this.#writer.storePieceIfLong();
     return moved;
+  }
+
+  /** Refuses later results with a tree, and resolves once the journal shows what came of the earlier ones. */
+  async endTreeMoves(reason: Error): Promise<void> {
+    this.#noMoreMoves = reason;
+    // Writes are made in order.
+    await Promise.allSettled([this.#lastMove]);
   }
 
   signal(signal: Signal): void {
