@@ -2,10 +2,12 @@ import { generateKeyPairSync } from 'node:crypto';
 import { readdirSync, readFileSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { decodeJwt, SignJWT, UnsecuredJWT } from 'jose';
-import { expect, test } from 'vitest';
+import { expect, test, vi } from 'vitest';
+import { Secrets } from '../src/tenants/secrets.ts';
 import { Client } from '../src/client/index.ts';
 import { cli } from './support/cli.ts';
 import { bash, MODEL, useServer } from './support/server.ts';
+import { using } from './support/tokens.ts';
 
 const server = useServer();
 const listAgents = (token: string) => new Client({ url: server.url, token }).call('listAgents', {});
@@ -80,6 +82,29 @@ test('secrets are write-only, and encrypted in files that only their owner can r
   await expect(tenant.call('deleteSecret', { params })).rejects.toMatchObject({ type: 'secret_not_found' });
 });
 
+test("a stored model key is not sent to a new address, and secrets:write alone sets no model's address", async () => {
+  const tenant = await server.tenant();
+  const put = (secret: string, value: string, holder = tenant) =>
+    holder.call('putSecret', { params: { secret }, body: { value } });
+  const [first, second] = [`${server.model.url}/first`, `${server.model.url}/second`];
+  const keeper = using(tenant, await server.mint({ tenant: tenant.id, scopes: ['secrets:write'] }));
+  await put('GOOGLE_API_KEY', 'key', keeper);
+  await expect(put('GEMINI_BASE_URL', first, keeper)).rejects.toThrow('agents:write');
+  await put('GEMINI_BASE_URL', first);
+  {
+    using _earlier = vi.spyOn(Date, 'now').mockReturnValue(Date.now() - 11 * 60_000);
+    const { store, vault } = server.installation;
+    await new Secrets(store, vault).put(tenant.id, 'GOOGLE_API_KEY', { value: 'key' });
+  }
+  await put('GEMINI_BASE_URL', first);
+  // It would be used first, but could be deleted again.
+  await put('GEMINI_API_KEY', 'decoy');
+  for (const name of ['GEMINI_BASE_URL', 'GOOGLE_BASE_URL'])
+    await expect(put(name, second)).rejects.toThrow('the stored GOOGLE_API_KEY');
+  await put('GOOGLE_API_KEY', 'key');
+  await put('GEMINI_BASE_URL', second);
+});
+
 test('a token that this server did not sign is refused', async () => {
   const claims = decodeJwt(await server.mint({ tenant: 'default' }));
   const forgeries = [
@@ -117,7 +142,7 @@ test('`token` prints a token and nothing else, with the scopes and life that wer
   expect({ stdout, stderr }).toEqual({ stdout: expect.stringMatching(/^[\w.-]+\n$/), stderr: '' });
   const { exp, iat, scope } = decodeJwt(stdout.trim());
   expect(scope).toBe('agents:read secrets:read');
-  expect(exp! - iat!).toBeOneOf([90, 91]);
+  expect(exp! - iat!).toBeOneOf([89, 90]);
   expect((await listAgents(stdout.trim())).items).toMatchObject([{ name: 'coder' }]);
 });
 

@@ -40,6 +40,11 @@ export function secretQueries(db: Db, tenant: string) {
       return rows.map((row) => ({ ...row, binding: bindingOf(row.binding) }));
     },
 
+    async setBefore(time: number, names: readonly string[]): Promise<string[]> {
+      const rows = await secrets().select('name').where('name', 'in', names).where('updated_at', '<', time).execute();
+      return rows.map(({ name }) => name);
+    },
+
     async list({ after = '', limit }: PageQuery): Promise<Page<SecretInfo>> {
       const query = secrets().select(['name', 'binding', 'updated_at']).where('name', '>', after).orderBy('name');
       return toPage((await query.limit(limit + 1).execute()).map(toInfo), limit, (secret) => secret.name);

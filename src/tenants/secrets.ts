@@ -5,6 +5,8 @@ import type { Store } from '../store/store.ts';
 import type { Secret } from './policy.ts';
 
 const FITS_A_HEADER = /^[ -~]{1,8192}$/;
+/** A key and its address are set by two requests, in either order. */
+const TOGETHER_MINUTES = 10;
 
 export const secretPurpose = (tenant: string, name: string): string => `secret ${tenant}/${name}`;
 
@@ -28,6 +30,15 @@ export class Secrets {
     }
     const sealed = this.#vault.seal(secretPurpose(tenant, name), Buffer.from(value));
     return secrets.put(name, sealed, hosts && { hosts, header });
+  }
+
+  /** The same rule for a secret that holds the address to which the server sends others, its `keys`. */
+  async checkAddress(tenant: string, name: string, address: string, keys: readonly string[]): Promise<void> {
+    const [older] = await this.#store.forTenant(tenant).secrets.setBefore(Date.now() - TOGETHER_MINUTES * 60_000, keys);
+    if (!older || (await this.read(tenant, [name])).get(name) === address) return;
+    throw new BulkheadError('forbidden', `This would send the stored ${older} to another address.`, {
+      details: `Set ${older} again, or delete it, and then set ${name} within ${TOGETHER_MINUTES} minutes.`,
+    });
   }
 
   /** Those of `names` that are set. The caller has to honour their bindings. */

@@ -24,7 +24,13 @@ import {
 } from './settings.ts';
 
 export { OFFLINE_SHELL } from './offline-shell.ts';
-export { MODEL_KEY_NAMES, MODEL_SETTING_NAMES, type ModelAccess, scrubModelEnvironment } from './settings.ts';
+export {
+  keysSentTo,
+  MODEL_KEY_NAMES,
+  MODEL_SETTING_NAMES,
+  type ModelAccess,
+  scrubModelEnvironment,
+} from './settings.ts';
 
 /** Some models send nothing for minutes while they reason. */
 const DEFAULT_IDLE_TIMEOUT_MS = 600_000;

@@ -32,6 +32,10 @@ const CONTEXT_WINDOW = 'OPENAI_COMPATIBLE_CONTEXT_WINDOW';
 
 export const MODEL_KEY_NAMES: readonly string[] = PROVIDERS.flatMap((provider) => provider.keyNames);
 
+/** The keys that are sent to the address in this setting. None unless it is a base URL. */
+export const keysSentTo = (name: string): readonly string[] =>
+  PROVIDERS.find(({ baseUrlNames }) => baseUrlNames.includes(name))?.keyNames ?? [];
+
 /** The settings of this layer. It also honours the general `HTTPS_PROXY` and `NO_PROXY`. */
 export const MODEL_SETTING_NAMES: readonly string[] = [
   ...MODEL_KEY_NAMES,

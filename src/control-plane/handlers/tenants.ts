@@ -1,4 +1,5 @@
-import { MODEL_SETTING_NAMES } from '../../agent/models/catalog.ts';
+import { keysSentTo, MODEL_SETTING_NAMES } from '../../agent/models/catalog.ts';
+import { requireScope } from '../../auth/caller.ts';
 import { BulkheadError } from '../../protocol/errors.ts';
 import type { secretRoutes } from '../../protocol/routes/secrets.ts';
 import type { tenantRoutes } from '../../protocol/routes/tenants.ts';
@@ -16,8 +17,14 @@ export function tenantHandlers({
     getTenant: ({ params }) => tenants.get(params.tenant),
     updateTenant: ({ params, body }) => tenants.update(params.tenant, body),
 
-    putSecret({ tenant, params, body }) {
+    async putSecret({ caller, tenant, params, body }) {
       if (body.hosts) tenants.checkBindable(params.secret, MODEL_SETTING_NAMES);
+      const keys = keysSentTo(params.secret);
+      if (keys.length > 0) {
+        // Whoever answers at a model's address reads what the agents read, and decides what they do.
+        requireScope(caller, 'agents:write');
+        await secrets.checkAddress(tenant, params.secret, body.value, keys);
+      }
       return secrets.put(tenant, params.secret, body);
     },
     listSecrets: ({ tenant, query }) => store.forTenant(tenant).secrets.list(query),
