@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 import { createFlueClient } from '@flue/sdk';
 import { beforeAll, expect, test } from 'vitest';
-import { WebSocket } from 'ws';
+import { WebSocket, type ClientOptions } from 'ws';
 import { Cors } from '../src/control-plane/http/cors.ts';
 import { script } from './support/scripted-model.ts';
 import { useServer, type TestServer, type TestTenant } from './support/server.ts';
@@ -83,21 +83,25 @@ test('a page can read refusals and attachments', async () => {
   expect(await Promise.all(statuses)).toEqual([200, 401, 403, 404]);
 });
 
-test("a WebSocket opens from a listed origin, the server's own, or none, and a refusal spares the ticket", async () => {
-  const outcome = async (server: TestServer, ticket: string, origin?: string) => {
-    const socket = new WebSocket(`${server.url}/v1/agents/coder/a/socket?ticket=${ticket}`, { origin });
-    return once(socket, 'open').then(
-      () => (socket.close(), 'open'),
-      ({ message }) => message.slice(-3),
-    );
-  };
-  const ticketOf = async (holder: TestTenant) =>
-    (await holder.call('createConversationTicket', { params: { name: 'coder', id: 'a' }, body: {} })).ticket;
-  for (const origin of [APP, open.url, undefined])
-    expect(await outcome(open, await ticketOf(tenant), origin)).toBe('open');
-  const ticket = await ticketOf(await closed.tenant());
-  for (const origin of [APP, 'null']) expect(await outcome(closed, ticket, origin)).toBe('403');
-  expect(await outcome(closed, ticket)).toBe('open');
+async function handshake(server: TestServer, query: string, options: ClientOptions) {
+  const socket = new WebSocket(`${server.url}/v1/agents/coder/a/socket${query}`, options);
+  return once(socket, 'open').then(
+    () => (socket.close(), 'open'),
+    ({ message }) => message.slice(-3),
+  );
+}
+
+test('a page of any origin opens a WebSocket with a ticket', async () => {
+  const [holder, params] = [await closed.tenant(), { name: 'coder', id: 'a' }];
+  const { ticket } = await holder.call('createConversationTicket', { params, body: {} });
+  expect(await handshake(closed, `?ticket=${ticket}`, { origin: APP })).toBe('open');
+});
+
+test("a token, which a proxy may have added, opens one only from a listed origin, the server's own, or none", async () => {
+  const outcome = (origin?: string) =>
+    handshake(open, '', { origin, headers: { authorization: `Bearer ${tenant.token}` } });
+  for (const origin of [APP, open.url, undefined]) expect(await outcome(origin)).toBe('open');
+  for (const origin of ['https://other.example.com', 'null']) expect(await outcome(origin)).toBe('403');
 });
 
 test.each(['app.example.com', 'https://app.example.com/path', 'https://*.example.com', 'null', 'localhost:3000'])(

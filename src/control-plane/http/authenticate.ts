@@ -16,13 +16,13 @@ export const bearerOf = ({ authorization = '' }: IncomingHttpHeaders): string | 
 export function authenticator({ access, tickets }: Services, cors: Cors): Authenticate {
   return async (exchange, route, request) => {
     if (route?.status === 101) {
-      cors.checkHandshake(exchange.incoming);
       const ticket = request.query('ticket');
       if (ticket !== undefined) {
         const caller = await tickets.redeem(ticket, readParams(route.params!, request));
         await access.check(caller);
         return (exchange.caller = caller);
       }
+      cors.checkHandshake(exchange.incoming);
     }
     const token = bearerOf(exchange.incoming.headers);
     if (!token) throw unauthorized('This needs a token.');

@@ -46,10 +46,13 @@ export class Cors {
     return true;
   }
 
-  /** Browsers apply no CORS to a WebSocket, so the server has to. Other clients send no origin, or the server's own. */
+  /**
+   * For a handshake without a ticket. Browsers apply no CORS to a WebSocket, and a proxy may have turned the user's
+   * cookie into a token. Other clients send no origin, or the server's own.
+   */
   checkHandshake({ headers: { origin, host } }: IncomingMessage): void {
     if (origin === undefined || this.#lists(origin) || URL.parse(origin)?.host === host?.toLowerCase()) return;
-    throw new BulkheadError('forbidden', 'Pages of this origin may not open a WebSocket.', {
+    throw new BulkheadError('forbidden', 'Pages of this origin may open a WebSocket only with a ticket.', {
       details: 'The operator can list it in BULKHEAD_CORS_ORIGINS.',
     });
   }
