@@ -2,7 +2,7 @@ import { decodeJwt } from 'jose';
 import { beforeAll, expect, test } from 'vitest';
 import { DELEGABLE_SCOPES as scopes } from '../../src/protocol/identity.ts';
 import { script } from '../support/scripted-model.ts';
-import { bash, eventually, type TestServer, type TestTenant } from '../support/server.ts';
+import { bash, eventually, MODEL, type TestServer, type TestTenant } from '../support/server.ts';
 import { TestSocket } from '../support/sockets.ts';
 import { delegated, using } from '../support/tokens.ts';
 
@@ -76,6 +76,14 @@ export function delegationCases(server: TestServer) {
     // Labels decide who is billed.
     await refused(user.chat().send([], { labels: { plan: 'free' } }));
     expect(idsOf(await user.call('listConversations', { query: { owner: 'other' } }))).toEqual([]);
+  });
+
+  test("begins no reviewer, whose model and instructions would be the sender's choice", async () => {
+    const initialData = { task: 'review', model: MODEL, provider: 'virtual', rules: '' };
+    const sender = using(tenant, await server.mint({ tenant: tenant.id, scopes: ['conversations:write'] }));
+    for (const holder of [await newUser(), sender])
+      await expect(holder.chat('bulkhead.reviewer').send([], { initialData })).rejects.toThrow('reviews:write');
+    await expect(sender.chat('bulkhead.reviewer').send([])).rejects.toMatchObject({ type: 'invalid_request' });
   });
 
   test('of two owners who race for one id, only one gets in', async () => {

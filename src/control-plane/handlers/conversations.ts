@@ -4,6 +4,7 @@ import type { Receipt } from '../../protocol/deliveries.ts';
 import type { Within } from '../../protocol/reach.ts';
 import type { conversationRoutes } from '../../protocol/routes/conversations.ts';
 import type { Route } from '../../protocol/routes/route.ts';
+import { REVIEWER } from '../../review/reviewer.ts';
 import type { OpenHistory } from '../../runtime/conversations/history.ts';
 import type { ConversationKey } from '../../store/schema.ts';
 import { Reply } from '../http/exchange.ts';
@@ -35,6 +36,9 @@ export function conversationHandlers({
     async sendMessage(call) {
       // Choosing the files reaches other workspaces, and the secret for a repository.
       if (call.body.sandbox) requireScope(call.caller, 'workspaces:write');
+      // The reviewer's first message chooses its model, instructions and sandbox.
+      if (call.params.name === REVIEWER.name && call.body.initialData !== undefined)
+        requireScope(call.caller, 'reviews:write');
       const { submissionId, uid, batch, deduplicated } = await conversations.send(keyOf(call), call.body);
       const url = call.url.split('?')[0]!;
       const streamUrl = call.headers['x-forwarded-proto'] === 'https' ? url.replace(/^http:/, 'https:') : url;
