@@ -159,6 +159,12 @@ describe('a secret that is bound to hosts', () => {
     await expect((await withSecret()).put(body, name)).rejects.toThrow(words);
   });
 
+  test('a host that is written as a URL is refused with the reason', async () => {
+    const { tenant } = await withSecret();
+    const network = { allow: ['https://api.test'] };
+    await expect(ApiWorkspace.create(tenant, { network })).rejects.toThrow('no scheme, port or path');
+  });
+
   test('is refused on local, also where it was bound later', async () => {
     const { tenant, put } = await withSecret();
     await expect(ApiWorkspace.create(tenant, { provider: 'local', env })).rejects.toThrow('cannot add bound secrets');

@@ -2,6 +2,8 @@ import { z } from 'zod';
 
 const DOMAIN = /(\*\.)?([a-z0-9-]+\.)+[a-z][a-z0-9-]*/.source;
 
+const HOST_RULE = 'must be a domain, *.domain, an IPv4 address or a CIDR block, with no scheme, port or path';
+
 const AllowedHost = z.union(
   [
     z.cidrv4(),
@@ -12,14 +14,14 @@ const AllowedHost = z.union(
       .max(255)
       .regex(new RegExp(`^${DOMAIN}$`)),
   ],
-  'must be a domain, *.domain, an IPv4 address or a CIDR block',
+  HOST_RULE,
 );
 
 /** What a sandbox may reach. */
-export const Network = z.union([
-  z.enum(['none', 'all']),
-  z.strictObject({ allow: z.array(AllowedHost).min(1).max(100) }),
-]);
+export const Network = z.union(
+  [z.enum(['none', 'all']), z.strictObject({ allow: z.array(AllowedHost).min(1).max(100) })],
+  `must be "none", "all" or {"allow": [...]} with 1 to 100 hosts, each of which ${HOST_RULE}`,
+);
 export type Network = z.infer<typeof Network>;
 
 const SECRET_HOST = new RegExp(`^(https?://)?(${DOMAIN}|localhost|(\\d{1,3}\\.){3}\\d{1,3})(:\\d{1,5})?$`);

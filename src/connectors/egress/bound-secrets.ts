@@ -14,11 +14,16 @@ export type Header = [name: string, value: string];
 /** No secret itself. It stays the same, so that it can be kept in a file, and none is a part of another. */
 export const placeholderOf = ({ name }: Pick<BoundSecret, 'name'>): string => `bulkhead-secret-${name}-placeholder`;
 
-/** A host may store or publish any other part of a request, such as its body or query, for anyone to fetch later. */
-const CREDENTIAL_HEADER = /auth|key|token|secret|password|cookie/;
+const CREDENTIAL_HEADER = /authorization|auth(?!or)|key|token|secret|password|cookie/;
+/** Such as `x-amz-meta-token`, which is stored with a file and served with it. */
+const KEPT_HEADER = /meta|idempoten/;
 const BASIC = /^(basic +)([A-Za-z0-9+/]+=*)$/i;
 /** A shorter piece of base64 would turn up by chance. */
 const MIN_ENCODED_LENGTH = 8;
+
+/** A host may store or publish any other part of a request, such as its body or query, for anyone to fetch later. */
+const mayCarry = (name: string, { header }: Binding): boolean =>
+  header === undefined ? CREDENTIAL_HEADER.test(name) && !KEPT_HEADER.test(name) : name === header;
 
 const base64 = (binary: string): string => Buffer.from(binary, 'latin1').toString('base64');
 
@@ -49,12 +54,12 @@ export function substitute(
 
   function fill(text: string, header: string | undefined, secret: BoundSecret): string {
     if (!text.includes(placeholderOf(secret))) return text;
-    const carries = header !== undefined && (header === secret.header || CREDENTIAL_HEADER.test(header));
+    const carries = header !== undefined && mayCarry(header, secret);
     const reason = redirected
       ? 'it does not follow a redirect to another origin'
       : !isBoundTo(secret.hosts, url)
         ? `it is only for ${secret.hosts.map((host) => (host.includes('://') ? host : `https://${host}`)).join(', ')}`
-        : !carries && `it goes only in a header for credentials, such as ${secret.header ?? 'authorization'}`;
+        : !carries && `it goes only in ${secret.header ?? 'a header for credentials, such as authorization'}`;
     if (reason) {
       notes.add(`The secret ${secret.name} was not sent to ${url.origin}: ${reason}.`);
       return text;

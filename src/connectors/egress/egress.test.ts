@@ -35,15 +35,25 @@ test.each([
   ['Authorization', `basic ${btoa(`${PLACEHOLDER}:`)}`, `basic ${btoa(`${VALUE}:`)}`],
   ['Authorization', `Basic ${PLACEHOLDER}`, `Basic ${VALUE}`],
   ['X-Api-Key', PLACEHOLDER, VALUE],
-  ['User-Agent', PLACEHOLDER, PLACEHOLDER],
+  ['X-Auth', PLACEHOLDER, VALUE],
+  ...['User-Agent', 'X-Author', 'X-Amz-Meta-Token', 'Idempotency-Key'].map((name) => [name, PLACEHOLDER, PLACEHOLDER]),
 ])('%s: %s reaches the host as %s', async (name, given, expected) => {
   await send(SITE, { headers: [[name, given]] });
   expect(site.seen.at(-1)!.headers[name.toLowerCase()]).toBe(expected);
 });
 
-test("the secret's own header carries it, whatever its name", async () => {
-  await send(SITE, { headers: [['x-own', PLACEHOLDER]] }, { secrets: [{ ...secret, header: 'x-own' }] });
-  expect(site.seen.at(-1)!.headers['x-own']).toBe(VALUE);
+test("the secret's own header carries it, whatever its name, and no other does", async () => {
+  await send(
+    SITE,
+    {
+      headers: [
+        ['x-own', PLACEHOLDER],
+        ['x-key', PLACEHOLDER],
+      ],
+    },
+    { secrets: [{ ...secret, header: 'x-own' }] },
+  );
+  expect(site.seen.at(-1)!.headers).toMatchObject({ 'x-own': VALUE, 'x-key': PLACEHOLDER });
 });
 
 test.each([
