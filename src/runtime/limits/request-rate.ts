@@ -4,8 +4,7 @@ import { toPublicError } from '../../store/storage-error.ts';
 import type { Store } from '../../store/store.ts';
 import { termsOf } from './terms.ts';
 
-/** Stopping and deleting is far rarer than this, but each leaves rows behind, such as an audit entry. */
-const STOPS_PER_MINUTE = 30_000;
+const MIN_STOPS_PER_MINUTE = 1200;
 const MINUTE_MS = 60_000;
 
 /** Requests that this server has taken from a tenant's minute. */
@@ -57,11 +56,12 @@ export class RequestRate {
 
   /** For a request that stops or deletes something. End users are counted apart, so they cannot use up the tenant's. */
   async admitStop(tenant: string, byEndUser: boolean): Promise<void> {
-    if ((await termsOf(this.#store, tenant, 'requestsPerMinute')).limit === Infinity) return;
+    // Even one that fails can leave an entry in the audit log, so this grows only with the tenant's limit.
+    const allowed = Math.max(MIN_STOPS_PER_MINUTE, (await termsOf(this.#store, tenant, 'requestsPerMinute')).limit);
     const key = `${tenant} ${byEndUser}`;
-    if (++this.#stops.memo(key).count <= STOPS_PER_MINUTE) return;
+    if (++this.#stops.memo(key).count <= allowed) return;
     const remedy = 'That many requests to stop or delete things are let in beside the limit. Wait for the next minute.';
-    throw limitExceeded('requestsPerMinute', STOPS_PER_MINUTE, Math.ceil(this.#stops.getRemainingTTL(key)), remedy);
+    throw limitExceeded('requestsPerMinute', allowed, Math.ceil(this.#stops.getRemainingTTL(key)), remedy);
   }
 
   /** Counts what other servers have taken and not yet handed out. */
