@@ -2,17 +2,20 @@ import { randomBytes } from 'node:crypto';
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { gunzipSync } from 'node:zlib';
-import { afterAll, beforeAll, expect, test } from 'vitest';
+import { afterAll, beforeAll, expect, test, vi } from 'vitest';
 import { Client } from '../src/client/index.ts';
 import { probeJail } from '../src/sandbox-local/jail/connector.ts';
 import { startOnLoopback } from './contract/remote-fixture.ts';
 import { startE2bEmulator } from './emulators/e2b/index.ts';
+import { AppEmulator } from './emulators/github/app.ts';
+import { startGitHub } from './emulators/github/index.ts';
 import { canEmulate } from './emulators/shared/machine.ts';
 import { startGitServer } from './support/git-server.ts';
 import { said, startMcpServer } from './support/mcp-server.ts';
+import { submit, visit } from './support/review-app.ts';
 import { allRows, filesUnder, scan } from './support/scan.ts';
-import { SCRIPTED_KEY } from './support/scripted-model.ts';
-import { bash, call, describeDatabases, TestTenant, useServer } from './support/server.ts';
+import { script, SCRIPTED_KEY } from './support/scripted-model.ts';
+import { bash, call, describeDatabases, MODEL, TestTenant, useServer } from './support/server.ts';
 import { startWebServer } from './support/web-server.ts';
 import { ApiWorkspace, workspaceOf } from './support/workspace.ts';
 
@@ -41,9 +44,11 @@ const mcp = await startMcpServer({
   extend: (server) => server.registerTool('whoami', {}, () => said(`You are ${SECRETS.MCP_TOKEN}`)),
 });
 const e2b = canEmulate ? await startOnLoopback(startE2bEmulator) : undefined;
+const hub = await startGitHub();
+const app = new AppEmulator(hub);
 const repository = git.create('private', { token: SECRETS.GIT_TOKEN });
 repository.commit({ 'canary.txt': CANARY });
-afterAll(() => Promise.all([site, git, mcp, e2b].map(async (one) => one?.close())));
+afterAll(() => Promise.all([site, git, mcp, e2b, hub].map(async (one) => one?.close())));
 
 test('the scan sees through hex and base64', () => {
   const places = {
@@ -61,6 +66,7 @@ describeDatabases('marker secrets', (database) => {
   const server = useServer({
     database,
     env: {
+      ...app.env,
       BULKHEAD_LOG_LEVEL: 'debug',
       BULKHEAD_ALLOW_PRIVATE_HOSTS: '127.0.0.1',
       ...e2b?.settings,
@@ -162,10 +168,36 @@ describeDatabases('marker secrets', (database) => {
     expect(review.state).toBe('failed');
   }
 
+  /** The reviewer shows all that its sandbox has. */
+  async function reviewAsApp(tenant: TestTenant) {
+    const org = `org-${database}`;
+    app.registerFor(server.url);
+    const installation = app.install(org, { [`${org}-owner`]: 'admin' });
+    const { url } = await tenant.call('createGitHubLink', { body: { model: MODEL } });
+    const offer = await keep(visit(app.authorize(url, `${org}-owner`)));
+    await keep(offer.confirm(installation.id));
+    const project = Object.assign(hub.createRepository(`${org}/app`, { 'README.md': CANARY }), { isPrivate: true });
+    const steps = [
+      bash('{ env; cat $(find .git -type f -not -path "*/objects/*"); } | base64 -w0'),
+      submit([], { summary: CANARY }),
+    ];
+    const pull = hub.openPull(project, { 'new.txt': CANARY }, { body: script(steps) });
+    await keep(app.deliver(app.pullEvent(pull, 'opened')));
+    const reviews = async () => (await tenant.call('listReviews', {})).items;
+    await vi.waitFor(async () => expect(await reviews()).toMatchObject([{ state: 'completed' }]), 60_000);
+    places['what was posted'] = JSON.stringify([pull.comments, project.checkRuns]);
+
+    const { clientSecret, webhookSecret, pem } = app;
+    expect(installation.tokens).not.toEqual([]);
+    for (const [at, token] of installation.tokens.entries()) markers[`installation token ${at}`] = token;
+    Object.assign(markers, { clientSecret, webhookSecret, appKey: pem.split('\n')[10] });
+  }
+
   beforeAll(async () => {
     const { owner, tenant } = await signUp();
     await setSecrets(tenant);
     for (const provider of PROVIDERS) await workOn(tenant, provider);
+    await reviewAsApp(tenant);
     await beRefused(tenant);
     for (const list of ['listSecrets', 'listAgents', 'listWorkspaces', 'listKeys', 'listAudit'] as const)
       await keep(owner.call(list, { query: {} }));

@@ -1,5 +1,6 @@
 import { beforeAll, describe, expect, test } from 'vitest';
 import { DELEGABLE_SCOPES } from '../../src/protocol/identity.ts';
+import { routes } from '../../src/protocol/routes/index.ts';
 import { SCOPES, type Scope } from '../../src/protocol/scopes.ts';
 import type { TestTenant } from '../support/server.ts';
 import { delegated, olderToken, throughKey } from '../support/tokens.ts';
@@ -59,6 +60,12 @@ export function walkScopes(walker: Walker) {
     expect(new Set(operations.map(({ access }) => access))).toEqual(new Set([...SCOPES, 'admin', 'any']));
   });
 
+  test('only these routes take no token, and each of them checks a proof of its own', () => {
+    const signed = Object.entries(routes).flatMap(([name, { access }]) => (access === 'signed' ? name : []));
+    expect(signed.sort()).toEqual(['bindInstallation', 'exchangeKey', 'offerInstallations', 'receiveGitHubEvent']);
+    expect([...signed, ...operations.map(({ name }) => name)].sort()).toEqual(Object.keys(routes).sort());
+  });
+
   describe.each(Object.entries(KINDS))('a token from %s', (_kind, [scopes, make]) => {
     test("gets in with a route's own scope, and with no other", async () => {
       for (const scope of scopes) await expectOutcomes(await make([scope]), only(scope));
@@ -77,6 +84,16 @@ export function walkScopes(walker: Walker) {
   test('a token with no scope named has all of a tenant, and none of an admin', async () => {
     for (const token of [tenant.token, await olderToken(server, { tenant: tenant.id })])
       await expectOutcomes(token, ({ access }) => (access === 'admin' ? 'short' : 'in'));
+  });
+
+  test("no route takes a suspended tenant's token", async () => {
+    const { id, token } = await walker.newTenant();
+    await server.admin.call('suspendTenant', { params: { tenant: id } });
+    for (const operation of operations)
+      expect(await ask(operation, ids, token)).toMatchObject({
+        status: 403,
+        text: operation.method === 'HEAD' ? '' : expect.stringContaining('tenant_suspended'),
+      });
   });
 
   test('no route takes a forged or expired token, an API key, a ticket or nothing', async () => {
