@@ -21,7 +21,9 @@ test.concurrent('a key is made, used in place of a token, listed and revoked', a
   const key = await run(token, 'key', 'create', 'nightly CI', '--scope', 'keys:read,agents:read', '--ttl', '7d');
   expect(key).toMatch(/^bhk_[\w-]{43}$/);
   expect(await run(key, 'whoami')).toMatch(new RegExp(`^Tenant +${id}\n[^]*Scopes +agents:read keys:read\n`));
-  expect(await run(key, 'key', 'list')).toMatch(/^ID +NAME +KEY +EXPIRES +LAST USED +SCOPES\nkey_\w+ +nightly CI +…/);
+  expect(await run(key, 'key', 'ls')).toMatch(
+    /^ID +NAME +KEY +EXPIRES +LAST USED +MADE BY +SCOPES\nkey_\w+ +nightly CI +…/,
+  );
   const exchanged = JSON.parse(await run(key, 'key', 'exchange', '--scope', 'agents:read', '--json'));
   expect(exchanged).toMatchObject({ scopes: ['agents:read'] });
   await run(token, 'key', 'revoke', key);
@@ -32,23 +34,17 @@ test.concurrent('a key is made, used in place of a token, listed and revoked', a
 test.concurrent('a token is delegated, and revoked by itself or by its owner', async () => {
   const { token, id } = await server.tenant();
   const [alice, bob] = await Promise.all(['alice', 'bob'].map((owner) => run(token, 'delegate', '--owner', owner)));
-  await run(token, 'revoke', alice!);
+  await run(token, 'revoke', `Bearer ${alice}`);
   expect([await verdictOn(server, alice!), await verdictOn(server, bob!)]).toEqual([
     expect.stringContaining('revoked'),
     'works',
   ]);
-  await run(
-    await server.mint({ admin: true }),
-    'revoke',
-    '--tenant',
-    id,
-    '--owner',
-    'bob',
-    '--before',
-    new Date().toISOString(),
-  );
+  const admin = await server.mint({ admin: true });
+  // Neither would end it.
+  expect((await attempt(admin, 'revoke', '--admin', bob!)).stderr).toContain(`--tenant ${id}`);
+  expect((await attempt(token, 'revoke', admin)).stderr).toContain('--admin');
+  await run(admin, 'revoke', '--tenant', id, '--owner', 'bob');
   expect(await verdictOn(server, bob!)).toContain('revoked');
-  expect((await attempt(token, 'revoke', '--all', '--before', '2027-01-04 12:00')).stderr).toContain('with its zone');
 });
 
 test.concurrent('an admin trusts an issuer from a file as Windows saves it, and rotates the signing key', async () => {

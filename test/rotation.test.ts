@@ -121,9 +121,13 @@ describe.skipIf(!hasPostgres)('with two replicas', () => {
     expect(decodeProtectedHeader(fresh).kid).toBe('2');
     expect([await verdictOn(first, fresh), await verdictOn(second, tenant.token)]).toEqual(['works', 'works']);
 
+    const child = (await delegated(tenant, { owner: 'a' })).token;
+    expect([decodeProtectedHeader(child).kid, await verdictOn(second, child)]).toEqual(['2', 'works']);
+
     await retire('1');
     expect(await socket.closed).toMatchObject({ code: 4401 });
     await eventually(() => verdictOn(second, tenant.token)).not.toBe('works');
+    await eventually(() => verdictOn(second, child)).toContain('its parent');
     expect(await verdictOn(second, fresh)).toBe('works');
     for (const server of [first, second]) server.admin = using(tenant, await first.mint({ admin: true }), server);
     second.installation.tokens = first.installation.tokens;

@@ -9,7 +9,7 @@ import { topicOf } from '../store/notices.ts';
 import type { RevocationRow } from '../store/revocations.ts';
 import { toPublicError } from '../store/storage-error.ts';
 import type { Store } from '../store/store.ts';
-import { tokenInvalid, unauthorized, type Caller } from './caller.ts';
+import { signingKeysOf, tokenInvalid, unauthorized, type Caller } from './caller.ts';
 import type { Issuers } from './issuers.ts';
 import { KEYS_FRESH_MS } from './key-sets.ts';
 import type { Notices } from './notices.ts';
@@ -128,9 +128,9 @@ export class Access {
 
   #topicsOf(caller: Caller): string[] {
     if (!this.#topics.has(caller)) {
-      const { tenant = '', signingKey, issuer } = caller;
+      const { tenant = '', issuer } = caller;
       const topics = Array.from(subjectsOf(caller).keys(), (subject) => topicOf(tenant, subject));
-      if (signingKey !== undefined) topics.push(signingKeyTopic(signingKey));
+      topics.push(...signingKeysOf(caller).map(signingKeyTopic));
       if (issuer !== undefined) topics.push(issuerTopic(issuer));
       this.#topics.set(caller, topics);
     }

@@ -11,6 +11,7 @@ import {
 import { SCOPES } from '../protocol/scopes.ts';
 import type { Store } from '../store/store.ts';
 import { checkActive } from '../tenants/tenants.ts';
+import type { Access } from './access.ts';
 import { actorOf, requireScope, type Caller } from './caller.ts';
 import type { Notices } from './notices.ts';
 import { ofKey } from './revocations.ts';
@@ -30,11 +31,13 @@ const refusal = (message: string): BulkheadError =>
 export class ApiKeys {
   readonly #store: Store;
   readonly #tokens: Tokens;
+  readonly #access: Access;
   readonly #notices: Notices;
 
-  constructor(store: Store, tokens: Tokens, notices: Notices) {
+  constructor(store: Store, tokens: Tokens, access: Access, notices: Notices) {
     this.#store = store;
     this.#tokens = tokens;
+    this.#access = access;
     this.#notices = notices;
   }
 
@@ -48,6 +51,11 @@ export class ApiKeys {
     const times = { createdAt, expiresAt: createdAt + ttlMs, lastUsedAt: null };
     const record = { id: newId('key'), name, hint: key.slice(-4), scopes, createdBy: actorOf(caller), ...times };
     await this.#store.forTenant(caller.tenant!).apiKeys.insert(record, hashOf(key));
+    // A revocation that this server has yet to hear of may have gone through the keys already.
+    await this.#access.check(caller).catch(async (error: unknown) => {
+      await this.#delete(caller.tenant!, record.id);
+      throw error;
+    });
     return { ...record, key };
   }
 
@@ -73,8 +81,23 @@ export class ApiKeys {
   }
 
   async revoke(tenant: string, id: string): Promise<void> {
-    if (!(await this.#store.revocations.deleteKey(tenant, id, ofKey(id))))
-      throw new BulkheadError('key_not_found', 'This API key does not exist.');
+    if (!(await this.#delete(tenant, id))) {
+      throw new BulkheadError('key_not_found', 'This API key does not exist.', {
+        details: '`bulkhead key list` shows their ids.',
+      });
+    }
     await this.#notices.catchUp();
+  }
+
+  /** Goes on until none is left, since one can make another meanwhile. */
+  async revokeAll(tenant: string, createdUpTo = Number.MAX_SAFE_INTEGER): Promise<void> {
+    const { apiKeys } = this.#store.forTenant(tenant);
+    for (let ids: string[]; (ids = await apiKeys.idsUpTo(createdUpTo)).length > 0;)
+      for (const id of ids) await this.#delete(tenant, id);
+    await this.#notices.catchUp();
+  }
+
+  #delete(tenant: string, id: string): Promise<boolean> {
+    return this.#store.revocations.deleteKey(tenant, id, ofKey(id));
   }
 }

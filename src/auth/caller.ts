@@ -12,7 +12,7 @@ export interface Caller extends Pick<Actor, 'tokenId' | 'keyId' | 'issuer' | 'su
   issuedAt: number;
   /** When its token stops working, skew included. */
   expiresAt: number;
-  parent?: Pick<Caller, 'tokenId' | 'issuedAt'>;
+  parent?: Pick<Caller, 'tokenId' | 'issuedAt' | 'signingKey'>;
   /** The id of our key that signed it. */
   signingKey?: string;
   /** The id of the binding by which `issuer` spoke for the tenant. */
@@ -25,6 +25,10 @@ export function actorOf({ tenant, tokenId, parent, keyId, issuer, subject, narro
   const admin = tenant === undefined || undefined;
   return { tokenId, admin, parentId: parent?.tokenId, keyId, issuer, subject, narrowing };
 }
+
+/** A token ends when any of these is retired. */
+export const signingKeysOf = ({ signingKey, parent }: Caller): string[] =>
+  [signingKey, parent?.signingKey].filter((id) => id !== undefined);
 
 export const unauthorized = (message: string): BulkheadError =>
   new BulkheadError('unauthorized', message, {
@@ -43,5 +47,6 @@ export function throwIfCutOff({ reason }: AbortSignal): void {
 export function requireScope(caller: Caller, access: TokenRoute['access']): void {
   if (access === 'any' || caller.scopes.includes(access)) return;
   const needed = access === 'admin' ? 'an admin token' : `a tenant's token with the scope ${access}`;
-  throw new BulkheadError('forbidden', `This needs ${needed}.`);
+  const details = caller.tenant ? undefined : "This one is an admin's. `bulkhead token --tenant ID` makes a tenant's.";
+  throw new BulkheadError('forbidden', `This needs ${needed}.`, { details });
 }

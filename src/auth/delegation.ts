@@ -32,14 +32,14 @@ export function delegate(tokens: Tokens, parent: Caller, request: NewToken): Pro
     }
     requireScope(parent, scope);
   }
-  const { tenant, tenantCreatedAt, tokenId, issuedAt, keyId, issuer, binding, subject } = parent;
+  const { tenant, tenantCreatedAt, tokenId, issuedAt, signingKey, keyId, issuer, binding, subject } = parent;
   return tokens.issue(
     {
       tenant: tenant!,
       tenantCreatedAt,
       scopes,
       narrowing,
-      parent: { tokenId, issuedAt },
+      parent: { tokenId, issuedAt, signingKey },
       keyId,
       issuer,
       binding,

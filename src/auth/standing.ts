@@ -1,7 +1,7 @@
 import type { Tenant } from '../protocol/tenants.ts';
 import type { Store } from '../store/store.ts';
 import { checkActive } from '../tenants/tenants.ts';
-import { unauthorized, type Caller } from './caller.ts';
+import { signingKeysOf, unauthorized, type Caller } from './caller.ts';
 import { subjectsOf } from './revocations.ts';
 
 /** An issuer's binding is deleted with its tenant. A token from before tenants could be deleted has only its `iat`. */
@@ -26,13 +26,13 @@ export async function readStanding(store: Store, callers: readonly Caller[]): Pr
   const revokedUpTo = new Map(revocations.map(({ subject, up_to }) => [subject, up_to]));
 
   return (caller) => {
-    const { signingKey, binding } = caller;
+    const { binding } = caller;
     if (id !== undefined && !(tenant && isFor(caller, tenant)))
       throw unauthorized("The token's tenant no longer exists.");
     for (const [subject, issuedAt] of subjectsOf(caller))
       if (issuedAt <= (revokedUpTo.get(subject) ?? -Infinity)) throw unauthorized('The token has been revoked.');
-    if (signingKey && !signingKeys.some((key) => key.id === signingKey))
-      throw unauthorized("The token's signing key has been retired.");
+    if (!signingKeysOf(caller).every((needed) => signingKeys.some((key) => key.id === needed)))
+      throw unauthorized('The key that signed the token, or its parent, has been retired.');
     if (binding && !bindings.includes(binding)) throw unauthorized("The trust in the token's issuer has changed.");
     if (tenant) checkActive(tenant);
   };

@@ -27,6 +27,6 @@ export function openIdentity(installation: Installation, options: IdentityOption
     const listening = repeat(chore, options.logger);
     cleanUp.defer(() => listening.stop());
   }
-  const [apiKeys, tickets] = [new ApiKeys(store, tokens, notices), new Tickets(store)];
+  const [apiKeys, tickets] = [new ApiKeys(store, tokens, access, notices), new Tickets(store)];
   return { tokens, signingKeys, notices, issuers, access, masterKey, apiKeys, tickets };
 }

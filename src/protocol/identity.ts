@@ -76,24 +76,31 @@ export const NewToken = z
 export type NewToken = z.infer<typeof NewToken>;
 
 /** One that is given in place of its id would revoke nothing, and end up in the audit log. */
-const isNoCredential = (text: string): boolean => !/^eyJ[\w-]*\./.test(text) && !text.startsWith(API_KEY_PREFIX);
+const isNoCredential = (text: string): boolean => !new RegExp(`\\b(eyJ[\\w-]*\\.|${API_KEY_PREFIX})`).test(text);
 
 export const KeyId = Id.refine(isNoCredential, 'must be the id of a key, not the key');
 
 export const Revocation = z
   .strictObject({
     tokenId: Label.refine(isNoCredential, 'must be the id of a token, not a token or a key')
+      .refine(
+        (id) => !/^key_[0-9a-z]{29}$/.test(id),
+        'is the id of an API key, which is revoked with DELETE /v1/keys/ID',
+      )
+      .refine((id) => !/^["'\s]|["'\s]$/.test(id), 'must have no quotes or space around it')
       .optional()
       .describe("One token's `jti`"),
     owner: Owner.optional().describe('The tokens that are narrowed to this owner'),
-    all: z.literal(true).optional(),
+    all: z.literal(true).optional().describe('Every token, and every API key'),
+    keepKeys: z.literal(true).optional().describe('With `all`: the API keys stay, and can get new tokens'),
     before: z.int().min(0).optional().describe('With `owner` or `all`: those issued up to this time. Default: now'),
   })
   .refine(
     ({ tokenId, owner, all }) => [tokenId, owner, all].filter(Boolean).length === 1,
     'give one of tokenId, owner and all',
   )
-  .refine(({ tokenId, before }) => tokenId === undefined || before === undefined, 'before is for owner or all');
+  .refine(({ tokenId, before }) => tokenId === undefined || before === undefined, 'before is for owner or all')
+  .refine(({ all, keepKeys }) => all ?? !keepKeys, 'keepKeys is for all');
 export type Revocation = z.infer<typeof Revocation>;
 
 export const NewKey = z.strictObject({

@@ -34,6 +34,11 @@ export function apiKeyQueries(db: Db, tenant: string) {
       return toPage((await query.limit(limit + 1).execute()).map(toKey), limit, (key) => key.id);
     },
 
+    async idsUpTo(createdAt: number): Promise<string[]> {
+      const query = db.selectFrom('api_keys').select('id').where('tenant', '=', tenant);
+      return (await query.where('created_at', '<=', createdAt).execute()).map(({ id }) => id);
+    },
+
     async noteUse(id: string): Promise<void> {
       await db
         .updateTable('api_keys')

@@ -1,6 +1,7 @@
 import { request } from 'node:http';
 import { once } from 'node:events';
 import { expect, test } from 'vitest';
+import { ofToken } from '../../src/auth/revocations.ts';
 import { Client } from '../../src/client/index.ts';
 import { script } from '../support/scripted-model.ts';
 import { eventually, type TestServer, type TestTenant } from '../support/server.ts';
@@ -55,10 +56,13 @@ export function revocationCases(server: TestServer, other: TestServer) {
     await eventually(ended).toEqual(['alice', 'aliceByKey']);
   });
 
-  test('of all up to a time ends later children of earlier parents, never shrinks, and spares keys', async () => {
+  test('of all up to a time ends later children of earlier parents, never shrinks, and can spare keys', async () => {
     const { tenant, parent, key, tokens, ended } = await family();
     const revoke = (before?: number) =>
-      server.admin.call('revokeTenantTokens', { params: { tenant: tenant.id }, body: { all: true, before } });
+      server.admin.call('revokeTenantTokens', {
+        params: { tenant: tenant.id },
+        body: { all: true, keepKeys: true, before },
+      });
     await revoke((await parent.call('getOwnToken', {})).issuedAt);
     await revoke(0);
     await eventually(async () => (await ended()).filter((name) => name !== 'older')).toEqual([
@@ -72,13 +76,36 @@ export function revocationCases(server: TestServer, other: TestServer) {
     expect(await verdictOn(other, await new Client({ url: other.url, token: key.key }).getToken())).toBe('works');
   });
 
+  test('of all ends the API keys too, for which it needs their scope', async () => {
+    const { tenant, key } = await family();
+    const exchange = (token: string) => using(tenant, token, other).call('exchangeKey', { body: {} });
+    await expect(using(tenant, key.token).call('revokeTokens', { body: { all: true } })).rejects.toThrow('keys:write');
+    await eventually(Date.now).toBeGreaterThan(key.createdAt);
+    const later = await throughKey(tenant, { scopes: ['keys:write', 'tokens:write'] });
+    await tenant.call('revokeTokens', { body: { all: true, before: key.createdAt } });
+    await expect(exchange(key.key)).rejects.toThrow('has been revoked');
+    await using(tenant, (await exchange(later.key)).token).call('revokeTokens', { body: { all: true } });
+    await expect(exchange(later.key)).rejects.toThrow('has been revoked');
+  });
+
+  test('leaves no key that a server made before it heard of it', async () => {
+    const { tenant, parent } = await family();
+    const { store } = server.installation;
+    // The server is not told of this one. If it looks by itself, it refuses sooner.
+    await store.revocations.add(tenant.id, ofToken(await idOf(parent)));
+    await expect(parent.call('createKey', { body: { name: 'late' } })).rejects.toThrow(REVOKED);
+    expect((await tenant.call('listKeys', {})).items).toMatchObject([{ name: 'test' }]);
+  });
+
   test("a tenant revokes neither another's token nor an admin's, and is told of a token given for its id", async () => {
     const [tenant, victim] = [await server.tenant(), await server.tenant()];
     const admin = await server.mint({ admin: true });
     const adminId = await idOf(new Client({ url: other.url, token: admin }));
     for (const tokenId of [await idOf(victim), adminId]) await tenant.call('revokeTokens', { body: { tokenId } });
     expect([await verdictOn(server, victim.token), await verdictOn(server, admin)]).toEqual(['works', 'works']);
-    for (const body of [{ tokenId: 'eyJhbGci.eyJ0.x' }, { tokenId: 'bhk_x' }, {}, { owner: 'a', all: true as const }])
+    const slips = ['eyJhbGci.eyJ0.x', 'bhk_x', 'Bearer bhk_x', (await throughKey(tenant)).id, `"${adminId}"`, 'id '];
+    const muddled = [{}, { owner: 'a', all: true }, { owner: 'a', keepKeys: true }] as const;
+    for (const body of [...slips.map((tokenId) => ({ tokenId })), ...muddled])
       await expect(tenant.call('revokeTokens', { body })).rejects.toMatchObject({ type: 'invalid_request' });
     await server.admin.call('revokeAdminTokens', { body: { tokenId: adminId } });
     await eventually(() => verdictOn(other, admin)).toBe(REVOKED);

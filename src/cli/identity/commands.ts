@@ -15,23 +15,21 @@ function addKeyCommands(key: Command): void {
     .addOption(scope("the token's own, except keys:write"))
     .addOption(ttl('90d'))
     .action((name, options) => perform(options, async (client) => (await keys()).create(client, name, options)));
-  addServerCommand(key, 'list', "List the tenant's API keys").action((options) =>
-    perform(options, async (client) => (await keys()).list(client, options)),
-  );
-  addServerCommand(
-    key,
-    'revoke <key>',
-    'Revoke an API key, given whole or by its id, with the tokens made from it',
-  ).action((id, options) => perform(options, async (client) => (await keys()).revoke(client, id, options)));
+  addServerCommand(key, 'list', "List the tenant's API keys")
+    .alias('ls')
+    .action((options) => perform(options, async (client) => (await keys()).list(client, options)));
+  addServerCommand(key, 'revoke <key>', 'Revoke an API key, given whole or by its id, with the tokens made from it')
+    .alias('rm')
+    .action((id, options) => perform(options, async (client) => (await keys()).revoke(client, id, options)));
   addServerCommand(key, 'exchange', 'Print a token for the API key in BULKHEAD_TOKEN')
     .addOption(scope("the key's"))
     .addOption(ttl('1h'))
     .action((options) => perform(options, async (client) => (await keys()).exchange(client, options)));
 
   const signing = key.command('signing').description('The keys that sign tokens (admin)');
-  addServerCommand(signing, 'list', 'List the signing keys').action((options) =>
-    perform(options, async (client) => (await rotation()).listSigningKeys(client, options)),
-  );
+  addServerCommand(signing, 'list', 'List the signing keys')
+    .alias('ls')
+    .action((options) => perform(options, async (client) => (await rotation()).listSigningKeys(client, options)));
   addServerCommand(signing, 'rotate', 'Sign with a new key. Older tokens stay valid').action((options) =>
     perform(options, async (client) => (await rotation()).rotateSigningKey(client, options)),
   );
@@ -49,12 +47,12 @@ function addIssuerCommands(issuer: Command): void {
   addServerCommand(issuer, 'put <name> <file>', 'Trust the issuer that a JSON file describes; - reads stdin').action(
     (name, file, options) => perform(options, async (client) => (await issuers()).put(client, name, file, options)),
   );
-  addServerCommand(issuer, 'list', 'List the issuers').action((options) =>
-    perform(options, async (client) => (await issuers()).list(client, options)),
-  );
-  addServerCommand(issuer, 'rm <name>', 'Stop trusting an issuer, which ends its tokens').action((name, options) =>
-    perform(options, async (client) => (await issuers()).remove(client, name, options)),
-  );
+  addServerCommand(issuer, 'list', 'List the issuers')
+    .alias('ls')
+    .action((options) => perform(options, async (client) => (await issuers()).list(client, options)));
+  addServerCommand(issuer, 'rm <name>', 'Stop trusting an issuer, which ends its tokens')
+    .alias('delete')
+    .action((name, options) => perform(options, async (client) => (await issuers()).remove(client, name, options)));
 }
 
 export function addIdentityCommands(program: Command): void {
@@ -74,8 +72,9 @@ export function addIdentityCommands(program: Command): void {
     .action((options) => perform(options, async (client) => (await tokens()).delegate(client, options)));
   addServerCommand(program, 'revoke [token]', "Revoke a token, given whole or by its id, or an owner's, or all")
     .option('--owner <id>', 'the tokens that are narrowed to this owner')
-    .option('--all', 'every token, this one too; API keys stay')
-    .option('--before <time>', 'only those issued up to this time, such as 2027-01-04T12:00Z')
+    .option('--all', 'every token, this one too, and every API key')
+    .option('--keep-keys', 'with --all: leave the API keys')
+    .option('--before <time>', 'only those issued up to this time, such as 2027-01-04T12:00Z, or 2h for that long ago')
     .option('--tenant <id>', "with an admin token: this tenant's tokens")
     .addOption(new Option('--admin', 'with an admin token: admin tokens').conflicts('tenant'))
     .action((token, options) => perform(options, async (client) => (await tokens()).revoke(client, token, options)));

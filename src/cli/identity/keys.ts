@@ -5,6 +5,7 @@ import { print, printJson, warn } from '../output.ts';
 import { everyItem } from '../pages.ts';
 import type { CommonOptions } from '../perform.ts';
 import { printList, timeOf, type Columns } from '../table.ts';
+import { whoIs } from '../tenants/audit.ts';
 import { grantOf, printToken, type GrantOptions } from './grant.ts';
 
 const COLUMNS: Columns<ApiKey> = {
@@ -13,6 +14,7 @@ const COLUMNS: Columns<ApiKey> = {
   KEY: ({ hint }) => `…${hint}`,
   EXPIRES: ({ expiresAt }) => (expiresAt > Date.now() ? timeOf(expiresAt) : 'expired'),
   'LAST USED': ({ lastUsedAt }) => timeOf(lastUsedAt),
+  'MADE BY': ({ createdBy }) => whoIs(createdBy),
   SCOPES: ({ scopes }) => scopes.join(),
 };
 

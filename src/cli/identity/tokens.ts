@@ -1,10 +1,9 @@
-import { decodeJwt } from 'jose';
-import { z } from 'zod';
+import { decodeJwt, type JWTPayload } from 'jose';
 import { tokenIdOf } from '../../auth/outside-claims.ts';
 import type { Client } from '../../client/index.ts';
-import { validate } from '../../protocol/common.ts';
 import { BulkheadError } from '../../protocol/errors.ts';
-import type { Narrowing } from '../../protocol/identity.ts';
+import { API_KEY_PREFIX, type Narrowing } from '../../protocol/identity.ts';
+import { parseTime } from '../duration.ts';
 import { print, printJson } from '../output.ts';
 import type { CommonOptions } from '../perform.ts';
 import { pairsOf, printItem, timeOf } from '../table.ts';
@@ -13,14 +12,11 @@ import { grantOf, printToken, type GrantOptions } from './grant.ts';
 export interface RevokeOptions extends CommonOptions {
   owner?: string;
   all?: true;
+  keepKeys?: true;
   before?: string;
   tenant?: string;
   admin?: boolean;
 }
-
-const Moment = z.iso
-  .datetime({ offset: true, error: 'must be a time with its zone, such as 2027-01-04T12:00Z' })
-  .transform((text) => Date.parse(text));
 
 export async function whoami(client: Client, options: CommonOptions): Promise<void> {
   await printItem(
@@ -45,24 +41,37 @@ export async function delegate(client: Client, options: GrantOptions & Narrowing
   await printToken(await client.call('createToken', { body }), options);
 }
 
-function idOf(tokenOrId: string): string {
+function claimsOf(token: string): JWTPayload | undefined {
   try {
-    return tokenIdOf(tokenOrId, decodeJwt(tokenOrId));
+    return decodeJwt(token);
   } catch {
-    return tokenOrId;
+    return undefined;
   }
 }
 
+/** The server cannot know whose an id is, so it would say "revoked" of one that it has filed under the wrong tenant. */
+async function idOf(client: Client, given: string, { tenant, admin }: RevokeOptions): Promise<string> {
+  const token = given.replace(/^Bearer +/i, '').trim();
+  if (token.startsWith(API_KEY_PREFIX))
+    throw new BulkheadError('invalid_request', 'This is an API key. Use `bulkhead key revoke`.');
+  const claims = claimsOf(token);
+  if (!claims) return token;
+  if (claims.iss?.startsWith('bulkhead:')) {
+    const whose = claims.admin ? null : String(claims.tenant);
+    if (whose !== (admin ? null : (tenant ?? (await client.call('getOwnToken', {})).tenant))) {
+      const [owner, option] = whose === null ? ['an admin', '--admin'] : [`the tenant ${whose}`, `--tenant ${whose}`];
+      throw new BulkheadError('invalid_request', `This token is of ${owner}. An admin revokes it with ${option}.`);
+    }
+  }
+  return tokenIdOf(token, claims);
+}
+
 export async function revoke(client: Client, token: string | undefined, options: RevokeOptions): Promise<void> {
-  const { owner, all, tenant, admin, json } = options;
+  const { owner, all, keepKeys, tenant, admin, json } = options;
   if ([token, owner, all].filter((given) => given !== undefined).length !== 1)
     throw new BulkheadError('invalid_request', 'Say what to revoke: a token, --owner ID or --all.');
-  const body = {
-    tokenId: token && idOf(token),
-    owner,
-    all,
-    before: validate(Moment.optional(), options.before, '--before'),
-  };
+  const before = parseTime(options.before, '--before');
+  const body = { tokenId: token && (await idOf(client, token, options)), owner, all, keepKeys, before };
   if (tenant !== undefined) await client.call('revokeTenantTokens', { params: { tenant }, body });
   else await client.call(admin ? 'revokeAdminTokens' : 'revokeTokens', { body });
   await (json ? printJson({ ...body, revoked: true }) : print(['Revoked.']));

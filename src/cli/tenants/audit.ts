@@ -1,7 +1,6 @@
-import { z } from 'zod';
 import { BulkheadError, type Client } from '../../client/index.ts';
 import type { AuditActor, AuditEntry } from '../../protocol/audit.ts';
-import { parseDuration } from '../duration.ts';
+import { parseTime } from '../duration.ts';
 import { everyItem } from '../pages.ts';
 import type { CommonOptions } from '../perform.ts';
 import { printList, timeOf, type Columns } from '../table.ts';
@@ -19,7 +18,7 @@ export interface AuditOptions extends CommonOptions {
 }
 
 /** Each part is a value that --actor takes. */
-const whoIs = ({ system, admin, issuer, subject, keyId, tokenId }: AuditActor): string =>
+export const whoIs = ({ system, admin, issuer, subject, keyId, tokenId }: AuditActor): string =>
   system ?? [admin && 'admin', issuer, subject ?? keyId ?? tokenId].filter(Boolean).join(' ');
 
 const COLUMNS: Columns<AuditEntry> = {
@@ -31,15 +30,6 @@ const COLUMNS: Columns<AuditEntry> = {
   ACTOR: ({ actor }) => whoIs(actor),
   DETAILS: ({ details }) => (Object.keys(details).length > 0 ? JSON.stringify(details) : undefined),
 };
-
-const IsoTime = z.union([z.iso.date(), z.iso.datetime({ offset: true })]);
-
-function parseTime(text: string | undefined, option: string): number | undefined {
-  if (text === undefined) return undefined;
-  if (IsoTime.safeParse(text).success) return Date.parse(text);
-  if (/^\d+[a-z]+$/i.test(text)) return Math.max(0, Date.now() - parseDuration(text, option));
-  throw new BulkheadError('invalid_request', `${option} must be such as 2027-01-31, 2027-01-31T12:00:00Z or 7d.`);
-}
 
 export async function audit(client: Client, options: AuditOptions): Promise<void> {
   const { action, actor, target, outcome, tenant, admin, limit } = options;

@@ -21,7 +21,7 @@ const revokes = {
   method: 'POST',
   body: Revocation,
   status: 204,
-  audit: { action: 'token.revoke', body: ['tokenId', 'owner', 'all', 'before'] },
+  audit: { action: 'token.revoke', body: ['tokenId', 'owner', 'all', 'keepKeys', 'before'] },
 } as const;
 const issuer = { path: '/v1/issuers/{issuer}', access: 'admin', params: z.object({ issuer: Name }) } as const;
 const signingKeys = { path: '/v1/signing-keys', access: 'admin' } as const;
