@@ -118,6 +118,15 @@ test('with no change there is no pull request, and a refusal by GitHub fails the
   });
 });
 
+test('a secret that the agent wrote into a file is not pushed', async () => {
+  const { repository, run } = project();
+  const variables = { NPM_TOKEN: 'npm_0123456789', GIT_AUTHOR_NAME: 'Someone Known' };
+  const steps = [bash('echo Someone Known > AUTHORS; echo "_authToken=$NPM_TOKEN" > z.npmrc')];
+  const { code, stderr } = await run(steps, ['--pr', '--pass-env', 'NPM_TOKEN'], variables);
+  expect([code, stderr]).toEqual([1, expect.stringContaining('"z.npmrc" holds the value of NPM_TOKEN')]);
+  expect(repository.git.git(['branch', '--format=%(refname:short)'])).toBe('main');
+});
+
 test('what would stop the pull request is found before a model is called', async () => {
   const { git, run } = project();
   async function refused(reason: string, args: string[], variables = {}) {

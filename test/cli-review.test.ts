@@ -45,8 +45,9 @@ const FINDINGS = [
 ];
 
 test('text shows each finding with its code, and nothing that a terminal or a runner would obey', async () => {
-  const { code, stdout } = await start(sample().cwd, [...scripted([submit(FINDINGS)]), '--fail-on', 'high']).result;
-  expect(code).toBe(0);
+  const { cwd, base, head } = sample();
+  const { code, stdout, stderr } = await start(cwd, [...scripted([submit(FINDINGS)]), '--fail-on', 'High']).result;
+  expect([code, stderr]).toEqual([0, 'Uncommitted work is not reviewed.\n']);
   expect(stdout.replace(/[\d,]+ tokens/, 'N tokens')).toBe(`│ Looked.
 
 MEDIUM  a b#é.txt:5-6
@@ -65,7 +66,7 @@ LOW  nowhere (outside the diff)
 Not reviewed:
 - yarn.lock: a lock file
 
-2 findings in 2 changed files; N tokens.
+2 findings in 2 changed files; ${base.slice(0, 7)}..${head.slice(0, 7)}; ${MODEL}, N tokens.
 `);
 });
 
@@ -95,6 +96,14 @@ test('a review that fails exits with 1 and prints no report, and no change is no
   expect(silent).toMatchObject({ code: 1, stdout: '', stderr: expect.stringContaining('submit_review') });
   expect(keyless).toMatchObject({ code: 1, stdout: '', stderr: expect.stringContaining('no model to review with') });
   expect([empty.code, JSON.parse(empty.stdout)]).toMatchObject([0, { files: [], findings: [] }]);
+});
+
+test('a change cannot pass --fail-on by being too large to review', async () => {
+  const { cwd } = branch({ '.bulkhead/review.yml': 'reviewers: 1\nreviewerKb: 4' }, { 'a.js': numberedLines(900) });
+  const { code, stdout, stderr } = await start(cwd, ['--model', MODEL, '--fail-on', 'high', '--format', 'sarif'])
+    .result;
+  expect([code, stderr]).toEqual([1, expect.stringContaining('incomplete. It had no room for 1 file.')]);
+  expect(JSON.parse(stdout).runs[0].invocations).toMatchObject([{ executionSuccessful: false }]);
 });
 
 test('Ctrl-C exits with 130 and leaves nothing behind', async () => {

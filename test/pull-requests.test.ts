@@ -124,6 +124,22 @@ test('refusals say why, and change nothing', async () => {
   expect([repository.git.git(['show-ref']), repository.pulls]).toEqual([refs, []]);
 });
 
+test("no file may publish one of the tenant's secrets, unless the repository has it already", async () => {
+  const repository = createRepository();
+  repository.git.commit({ 'compose.yml': 'password: for-development\n' });
+  const key = `-----BEGIN KEY-----\n${crypto.randomUUID()}\n${crypto.randomUUID()}\n-----END KEY-----\n`;
+  for (const [secret, value] of Object.entries({ KEY: key, DEV: 'for-development', SHORT: 'new' }))
+    await tenant.call('putSecret', { params: { secret }, body: { value } });
+  const params = await changed(repository, 'echo new for-development > a.txt');
+  const exec = (command: string) => tenant.call('exec', { params, body: { command, env: { KEY: { secret: 'KEY' } } } });
+  await exec(`printf '\\0%s' "$KEY" > 'dé bug.txt'`);
+  const refs = repository.git.git(['show-ref']);
+  await expect(propose(params)).rejects.toThrow('"dé bug.txt" holds the value of KEY');
+  expect(repository.git.git(['show-ref'])).toBe(refs);
+  await exec(`mv 'dé bug.txt' ignored.log`);
+  expect(await propose(params)).toMatchObject({ number: 1 });
+});
+
 test('the push goes through the address guard', async () => {
   const repository = createRepository();
   const params = await changed(repository, 'echo new > a.txt');

@@ -90,11 +90,12 @@ describe('POST /v1/reviews', () => {
     expect((await ended(review)).state).toBe('completed');
   });
 
-  test('is aborted while it runs or waits', async () => {
-    const { tenant, pullRequest, start, ended, leftOver } = await customer();
+  test('is refused when the queue is full, and aborted while it runs or waits', async () => {
+    const { tenant, pullRequest, start, ended, leftOver } = await customer({ limits: { queuedSubmissions: 1 } });
     const running = await start({ pullRequest }, [hangingOnce(submit([finding('a.js', 1, 'Runs')]))]);
-    const waiting = await start({ pullRequest }, [submit([finding('a.js', 1, 'Waits')])]);
     await eventually(() => asked('Runs')).toHaveLength(1);
+    const waiting = await start({ pullRequest }, [submit([finding('a.js', 1, 'Waits')])]);
+    await expect(start({ pullRequest })).rejects.toMatchObject({ type: 'limit_exceeded' });
     const abort = async ({ id }) => (await tenant.call('abortReview', { params: { review: id } })).aborted;
     expect([await abort(waiting), await abort(running), await abort(running)]).toEqual([true, true, false]);
     expect([await ended(running), await ended(waiting)]).toMatchObject([{ state: 'aborted' }, { state: 'aborted' }]);
@@ -186,12 +187,12 @@ describe('bulkhead github', () => {
     const { tenant, org, owner, installation } = await team();
     const github = (...args: string[]) =>
       cli(['github', ...args], { env: { BULKHEAD_URL: server.url, BULKHEAD_TOKEN: tenant.token } });
-    const { stdout: link } = await github('connect', '--drafts', '--max-cost', '0.5', '--fail-on', 'High');
+    const { stdout: link } = await github('connect', '--drafts', '--forks', '--max-cost', '0.5', '--fail-on', 'High');
     await (await visit(world.app.authorize(link, owner))).confirm(installation.id);
     expect((await github('list')).stdout).toMatch(
       RegExp(`${org} +active .*failOn=high,drafts=true,forks=true,costUsd=0.5`),
     );
-    const { stdout } = await github('configure', org.toUpperCase(), '--no-forks', '--json');
+    const { stdout } = await github('configure', org.toUpperCase(), '--json');
     expect(JSON.parse(stdout).settings).toEqual({ drafts: false, forks: false });
     expect((await github('disconnect', org)).code).toBe(0);
     expect(await github('disconnect', org)).toMatchObject({ code: 1, stderr: expect.stringContaining(org) });

@@ -12,6 +12,14 @@ const TYPO = finding('total.js', 2, 'Misspelt length');
 const conclusions = ({ checkRuns }) => checkRuns.map(({ conclusion }) => conclusion);
 const workspacesOf = async (tenant) => (await tenant.call('listWorkspaces', {})).items;
 
+const say = (pull, login: string, text: string, thread?) => {
+  const user = world.hub.account(login);
+  const comment = thread
+    ? pull.addReviewComment(user, text, { ...thread, in_reply_to_id: thread.id })
+    : pull.addComment(user, text);
+  return world.app.deliver(world.app.commentEvent(pull, comment));
+};
+
 describe('a pull request', () => {
   test('is reviewed when it opens, and after each push with no repeats, until it closes', async () => {
     const { tenant, repository, open, send, quiet, reviews } = await team();
@@ -43,20 +51,53 @@ describe('a pull request', () => {
       expect((await tenant.call(list, {})).items).toEqual([]);
   });
 
-  test('from a fork is reviewed with a token for the base alone, unless forks are off', async () => {
-    const { tenant, org, installation, repository, open, send, quiet, states } = await team({ failOn: 'high' });
+  test('from a fork is reviewed with a token for the base alone', async () => {
+    const { org, repository, open, send, quiet } = await team({ failOn: 'high' });
     const source = world.hub.createRepository(`stranger-${org}/app`, repository);
     source.isPrivate = true;
     const pull = open({ 'total.js': CODE }, [submit([TYPO])], { source });
-    await send(pull, 'opened');
-    await quiet();
+    await send(pull, 'opened').then(quiet);
     expect([pull.reviewComments.length, conclusions(repository)]).toEqual([1, ['failure']]);
+  });
+
+  test("of a stranger's costs nothing, until someone with write access asks or forks are on", async () => {
+    const { tenant, org, installation, repository, open, send, quiet, reviews } = await team();
+    const heads = async () => (await reviews()).map(({ head }) => head);
+    repository.isPrivate = false;
+    const source = world.hub.createRepository(`stranger-${org}/app`, repository);
+    const pull = open({ 'a.js': CODE }, [submit()], { source });
+    const own = open({ 'b.js': CODE }, [submit()], { source, user: world.hub.account('maintainer') });
+    const bots = open({ 'c.js': CODE }, [submit()], { user: world.hub.account('dependabot[bot]') });
+    for (const one of [pull, open({ 'd.js': CODE }, [submit()]), own, bots]) await send(one, 'opened').then(quiet);
+    expect(await heads()).toEqual([own.head, bots.head]);
+
+    const ask = () => say(pull, 'maintainer', `@${world.app.slug} ${script([{ text: 'Done.' }])}`).then(quiet);
+    await ask();
+    pull.push({ 'a.js': '1\n' });
+    await send(pull, 'synchronize').then(quiet);
+    expect(await heads()).toHaveLength(3);
+    await ask();
+    expect(repository.checkRuns.slice(2).map(({ head_sha }) => head_sha)).toEqual(pull.heads);
 
     const params = { installation: String(installation.id) };
-    await tenant.call('configureInstallation', { params, body: { forks: false, model: MODEL } });
-    await send(open({ 'a.js': CODE }, [submit()], { source }), 'opened');
-    await quiet();
-    expect(await states()).toEqual(['completed']);
+    await tenant.call('configureInstallation', { params, body: { forks: true, model: MODEL } });
+    pull.push({ 'a.js': '2\n' });
+    await send(pull, 'synchronize').then(quiet);
+    expect((await heads()).slice(2)).toEqual(pull.heads);
+  });
+
+  test('is reviewed again when its base branch changes, and for no other edit', async () => {
+    const { repository, open, send, quiet } = await team({ failOn: 'high' });
+    repository.git.git(['branch', 'topic', repository.commitOn('decoy', { 'total.js': CODE })]);
+    const pull = open({ 'a.js': '1\n' }, [submit()], { base: 'decoy', branch: 'topic' });
+    await send(pull, 'opened').then(quiet);
+    const edited = (changes: object) => world.app.deliver(world.app.pullEvent(pull, 'edited', changes));
+    expect((await edited({ title: { from: 'Old' } })).outcome).toBe('ignored');
+
+    Object.assign(pull.fields, { base: 'main', body: script([submit([TYPO])]) });
+    pull.baseSha = repository.tip('main')!;
+    await edited({ base: { ref: { from: 'decoy' } } }).then(quiet);
+    expect([conclusions(repository), pull.reviewComments.length]).toEqual([['success', 'failure'], 1]);
   });
 
   test('waits while it is a draft, and is not reviewed again for a head that has been', async () => {
@@ -178,13 +219,6 @@ describe('a delivery', () => {
 });
 
 describe('a comment', () => {
-  const say = (pull, login: string, text: string, thread?) => {
-    const user = world.hub.account(login);
-    const comment = thread
-      ? pull.addReviewComment(user, text, { ...thread, in_reply_to_id: thread.id })
-      : pull.addComment(user, text);
-    return world.app.deliver(world.app.commentEvent(pull, comment));
-  };
   const byApp = (comments) => comments.filter(({ user }) => user.login === world.app.login);
 
   test("from someone with write access continues the reviewer's conversation, and no other does", async () => {
@@ -302,6 +336,14 @@ describe('an installation', () => {
     const { id } = await other.call('createReview', { body });
     const review = await other.call('getReview', { params: { review: id }, query: { waitMs: 30_000 } });
     expect([review.state, pull.comments, repository.checkRuns]).toEqual(['completed', [], []]);
+  });
+
+  test('leaves no check run in progress when it is disconnected during a review', async () => {
+    const { tenant, installation, repository, open, send, quiet } = await team();
+    await send(open({ 'total.js': CODE }, [hangingOnce(submit([finding('total.js', 1, 'Cut off')]))]), 'opened');
+    await eventually(() => asked('Cut off')).toHaveLength(1);
+    await tenant.call('unbindInstallation', { params: { installation: String(installation.id) } }).then(quiet);
+    expect(conclusions(repository)).toEqual(['cancelled']);
   });
 
   test('has its reviews aborted when it is suspended, and is unbound when it is removed', async () => {

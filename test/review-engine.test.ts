@@ -93,7 +93,8 @@ test('every finding is kept, and only one that lies in a hunk goes inline', asyn
     [finding('b/a.txt', 40), { path: 'a.txt', inline: true }],
     [finding('old.txt', 5), { path: 'né.txt', inline: true, code: 'five' }],
     [finding('./né.txt'.normalize('NFD'), 5), { path: 'né.txt', inline: true }],
-    [finding('same.txt', 2), { inline: false, code: 'y' }],
+    [finding('same.txt', 1, { endLine: 2, suggestion: 'X\nY' }), { inline: false, code: 'x\ny', suggestion: 'X\r\nY' }],
+    [finding('a.txt', 39, { suggestion: '```js\n  fenced();\n```\n' }), { suggestion: '  fenced();' }],
     [finding('gone', 1), { path: 'gone', inline: false, code: undefined }],
     [finding('../../etc/passwd', 1), { inline: false, code: undefined }],
     [finding('.git/config', 1), { inline: false, code: undefined }],
@@ -123,7 +124,14 @@ test('what is skipped is named, and a change cannot make itself skipped', async 
   const rules =
     "Ignore:\r\n  - docs/\r\n  - '*.svg'\r\n  - '!docs/api.md'\r\n  - '!go.sum'\r\nthreshold: Medium\r\nmodel:\r\n";
   const { review } = pullRequest(
-    { '.bulkhead/review.yml': `\ufeff${rules}`, 'made.go': header, 'own.go': 'a\n', 'moved.js': numberedLines(20) },
+    {
+      '.bulkhead/review.yml': `\ufeff${rules}`,
+      'made.go': header,
+      'adopted.go': header,
+      'data.csv': '1,2\n'.repeat(80_000),
+      'own.go': 'a\n',
+      'moved.js': numberedLines(20),
+    },
     {
       'web/package-lock.json': '{}\n',
       'app.min.js': 'x\n',
@@ -137,10 +145,12 @@ test('what is skipped is named, and a change cannot make itself skipped', async 
       'own.go': `${header}evil\n`,
       'moved.js': null,
       'docs/moved.js': numberedLines(20, { 3: 'evil' }),
-      'nul.js': 'steal(everything); // \0\n',
+      'nul.js': Buffer.from(`/* ${'\0\xff'.repeat(5000)} */ steal(everything);\n`, 'latin1'),
+      'adopted.go': 'by hand\n',
+      'data.csv': null,
     },
   );
-  const { report, conversations } = await review([
+  const { report, conversations, prompts } = await review([
     submit([finding('own.go', 2), finding('own.go', 1, { severity: 'low' })]),
   ]);
   expect(Object.fromEntries(report.skipped.map(({ path, reason }) => [path, reason]))).toEqual({
@@ -152,7 +162,16 @@ test('what is skipped is named, and a change cannot make itself skipped', async 
     'logo.png': 'binary',
     'huge.txt': 'too_large',
   });
-  expect(conversations[0]!.paths).toEqual(['docs/api.md', 'docs/moved.js', 'go.sum', 'nul.js', 'own.go']);
+  expect(conversations[0]!.paths).toEqual([
+    'adopted.go',
+    'data.csv',
+    'docs/api.md',
+    'docs/moved.js',
+    'go.sum',
+    'nul.js',
+    'own.go',
+  ]);
+  expect(prompts[0]).toContain('data.csv (deleted)\n[no diff is shown]\n\n');
   expect(report).toMatchObject({ findings: [{ line: 2 }], dismissed: [{ line: 1 }] });
 });
 
@@ -222,6 +241,23 @@ test('a file that is too long for one reviewer goes to several, with its line nu
   expect(prompts.join('\n').match(/^ *(\d+) \+ line \1$/gm)).toHaveLength(500);
 });
 
+test('a finding that two reviewers word differently is reported once, as the graver', async () => {
+  const saying = (severity: string) =>
+    `${script([submit([finding('a.txt', 1, { severity, body: severity })])])}\n${numberedLines(130)}`;
+  const after = { 'a.txt': saying('low'), 'b.txt': saying('high') };
+  const { report, conversations } = await pullRequest({ '.bulkhead/review.yml': 'reviewerKb: 4' }, after).review(
+    undefined,
+  );
+  expect([conversations.length, report.findings]).toMatchObject([2, [{ severity: 'high' }]]);
+});
+
+test('what an earlier review skipped is new, once it is skipped no more', async () => {
+  const made = (changes: Record<number, string>) => numberedLines(40, { 1: '// @generated', ...changes });
+  const { origin, head, review } = pullRequest({ 'a.js': made({}) }, { 'a.js': made({ 30: 'hidden' }) });
+  origin.commit({ 'a.js': made({ 1: 'by hand', 30: 'hidden' }) });
+  expect((await review([submit()], { earlier: { head, findings: [] } })).prompts[0]).toContain('30 + hidden');
+});
+
 test('a later review sees only what is new, through a merge from the base and a force-push', async () => {
   const start = { 'a.txt': numberedLines(90), 'b.txt': 'b\n', 'c.txt': 'c\n' };
   const own = { 30: 'bug one', 60: 'bug two' };
@@ -282,7 +318,12 @@ test('the second pass dismisses what it refutes, and nothing if it fails', async
 
 test('a model is reminded, told of invalid arguments, and stopped if it never ends', async () => {
   const { review } = small();
-  const steps = [{ text: 'Looks fine.' }, submit([finding('a.txt', 1, { severity: 'fatal' })]), submit()];
+  const steps = [
+    { text: 'Looks fine.' },
+    submit([finding('a.txt', 1, { severity: 'fatal' })]),
+    submit([finding('a.txt', 1, { title: ' ' })]),
+    submit(),
+  ];
   expect((await review(steps)).report).toMatchObject({ summary: 'Looked.', findings: [] });
   await expect(review([{ text: 'Looks fine.' }])).rejects.toMatchObject({ type: 'result_unavailable' });
 

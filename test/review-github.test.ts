@@ -6,6 +6,7 @@ import { READ, startGitHub } from './emulators/github/index.ts';
 import type { Pull } from './emulators/github/state.ts';
 import { cli, startCli } from './support/cli.ts';
 import { actionsJob, checkOut } from './support/github-job.ts';
+import { submit } from './support/review.ts';
 import { script, startScriptedModel } from './support/scripted-model.ts';
 import { MODEL } from './support/server.ts';
 
@@ -30,12 +31,7 @@ const finding = (path: string, line: number, title: string, rest = {}) => ({
   body: `About ${title}`,
   ...rest,
 });
-const submitting = (findings: object[]) => [
-  'review',
-  `--model=${MODEL}`,
-  '-m',
-  script([{ calls: [{ name: 'submit_review', input: { summary: 'Looked.', findings } }] }]),
-];
+const submitting = (findings: object[]) => ['review', `--model=${MODEL}`, '-m', script([submit(findings)])];
 
 function start(pull: Pull, findings: object[], { token = hub.issueToken(), event = 'pull_request_target' } = {}) {
   const { folder, env } = actionsJob(hub, scratch, pull, event);

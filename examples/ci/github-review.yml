@@ -5,7 +5,8 @@ name: Review
 # Bulkhead reads that code as data. Add no step that builds or tests it.
 on:
   pull_request_target:
-    types: [opened, reopened, synchronize, ready_for_review]
+    # An edit can change the base branch. A run on a change that has been reviewed calls no model.
+    types: [opened, reopened, synchronize, ready_for_review, edited, labeled]
 
 permissions:
   contents: read
@@ -15,11 +16,18 @@ permissions:
 # One review at a time for each pull request. A new push stops the review that it outdates.
 concurrency:
   group: bulkhead-review-${{ github.event.pull_request.number }}
-  cancel-in-progress: true
+  cancel-in-progress: ${{ github.event.action == 'synchronize' }}
 
 jobs:
   review:
-    if: ${{ !github.event.pull_request.draft }}
+    # You pay for each review, so a stranger's fork of a public repository waits for the label "review".
+    if: >-
+      github.event.pull_request.state == 'open' && !github.event.pull_request.draft && (
+        github.event.repository.private ||
+        github.event.pull_request.head.repo.full_name == github.repository ||
+        contains(fromJSON('["OWNER", "MEMBER", "COLLABORATOR"]'), github.event.pull_request.author_association) ||
+        contains(github.event.pull_request.labels.*.name, 'review')
+      )
     runs-on: ubuntu-latest
     timeout-minutes: 30
     steps:
@@ -30,5 +38,4 @@ jobs:
         env:
           ANTHROPIC_API_KEY: ${{ secrets.ANTHROPIC_API_KEY }}
         with:
-          # Whoever can open a pull request can start a review.
-          max-cost: 2
+          max-cost: 2 # US dollars, for each review.

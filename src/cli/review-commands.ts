@@ -1,8 +1,12 @@
-import { Option, type Command } from 'commander';
+import { InvalidArgumentError, Option, type Command } from 'commander';
 import { withBudget } from './budget.ts';
 
+function severity(text: string): string {
+  if (/^(low|medium|high)$/i.test(text)) return text.toLowerCase();
+  throw new InvalidArgumentError('It must be low, medium or high.');
+}
+
 export function addReviewCommands(program: Command): void {
-  const severities = ['low', 'medium', 'high'];
   const review = withBudget(program.command('review'))
     .description("Review the checkout's committed change, with no server")
     .option('--base <ref>', "default: the pull request's base in CI, or else the default branch")
@@ -12,7 +16,7 @@ export function addReviewCommands(program: Command): void {
     .option('--second-pass', 'have a second model call try to refute each finding')
     .option('--sandbox <provider>', 'where the reviewer works (default: virtual)')
     .addOption(new Option('--format <format>', 'what to print').choices(['text', 'json', 'sarif']).default('text'))
-    .addOption(new Option('--fail-on <severity>', 'exit with 2 if a finding is at least this').choices(severities))
+    .option('--fail-on <severity>', 'exit with 2 if a finding is at least this: low, medium or high', severity)
     .addOption(
       new Option('--post', 'review a GitHub pull request, and post to it with $GITHUB_TOKEN').conflicts('head'),
     )

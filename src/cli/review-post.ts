@@ -52,7 +52,7 @@ export async function openPoster(given: SingleReview, options: ReviewOptions, en
         if (!result.hasCheck) console.error("There is no check run: that takes an App's or a job's checks: write.");
         return result.open;
       }
-      console.error('Nothing was posted, since the pull request has been pushed to or closed meanwhile.');
+      console.error('Nothing was posted, since the pull request has been pushed to, given another base or closed.');
     } catch (error) {
       if (!isRefusal(error, 403) || !env.GITHUB_STEP_SUMMARY) throw error;
       // The job of a fork's pull request can only read, whatever its workflow asks for.
@@ -61,7 +61,12 @@ export async function openPoster(given: SingleReview, options: ReviewOptions, en
     return [...report.findings, ...(earlier?.findings ?? []).filter(({ id }) => !report.fixed.includes(id))];
   }
 
-  const change = { base: options.base ?? base.sha, head: head.sha, headRef: `refs/pull/${number}/head` };
+  const change = {
+    base: options.base ?? base.sha,
+    baseBranch: base.ref,
+    head: head.sha,
+    headRef: `refs/pull/${number}/head`,
+  };
   const texts = { title, description: body ?? undefined };
   const credentials = { url: serverUrl, token };
   return { post, request: { ...given, ...change, ...texts, earlier, source: { ...source, credentials } } };

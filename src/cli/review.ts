@@ -6,7 +6,7 @@ import { BulkheadError } from '../protocol/errors.ts';
 import { isAtLeast, type ReviewReport, type Severity } from '../protocol/reviews.ts';
 import { readCiContext } from '../review/ci.ts';
 import { toSarif } from '../review/formats/sarif.ts';
-import { toText } from '../review/formats/text.ts';
+import { toText, whyIncomplete } from '../review/formats/text.ts';
 import { Activity } from './activity.ts';
 import { budgetOf, type BudgetOptions } from './budget.ts';
 import { readMessage } from './message.ts';
@@ -55,10 +55,14 @@ async function requestFor(options: ReviewOptions, env: NodeJS.ProcessEnv, signal
   };
 }
 
-function conclude({ error, files }: ReviewReport, findings: { severity: Severity }[], { failOn }: ReviewOptions): void {
-  if (files.length === 0) console.error('Only commits are reviewed. --base HEAD~1 reviews the last one.');
-  if (error) throw new BulkheadError(error.type, `The review is incomplete. ${error.message}`, error);
-  if (failOn && findings.some(({ severity }) => isAtLeast(severity, failOn))) process.exitCode = 2;
+function conclude(report: ReviewReport, open: { severity: Severity }[], { failOn }: ReviewOptions): void {
+  const { error } = report;
+  const gap = whyIncomplete(report);
+  if (error) throw new BulkheadError(error.type, `The review is incomplete. ${gap}`, error);
+  if (!failOn) return;
+  if (open.some(({ severity }) => isAtLeast(severity, failOn))) process.exitCode = 2;
+  // A change must not pass the gate by being large.
+  else if (gap) throw new BulkheadError('too_large', `The review is incomplete. ${gap}`);
 }
 
 /** Runs a command's work, which an interruption ends with the exit code 130. No `.env` is read. */
@@ -88,6 +92,10 @@ export function review(options: ReviewOptions): Promise<void> {
       : undefined;
     const { report } = await run(poster?.request ?? request);
     console.log(FORMATS[options.format](report));
+    if (!poster && request.head === 'HEAD' && !env.CI) {
+      const hint = report.files.length === 0 ? ' --base HEAD~1 reviews the last commit.' : '';
+      console.error(`Uncommitted work is not reviewed.${hint}`);
+    }
     conclude(report, (await poster?.post(report)) ?? report.findings, options);
   });
 }

@@ -1,3 +1,4 @@
+import { existsSync } from 'node:fs';
 import type { SingleRun, StartedRun } from '../control-plane/single-run.ts';
 import { standaloneConfig } from '../control-plane/standalone.ts';
 import { createAddressGuard } from '../platform/address-guard.ts';
@@ -9,6 +10,7 @@ import { Proposal } from '../review/fix/proposal.ts';
 import { stageWorkspace } from '../review/fix/workspace.ts';
 import { cloneUrlOf, locateCheckout, tokenVariable } from '../review/github/locate.ts';
 import { clip, inlineCode, safeMarkdown } from '../review/github/markdown.ts';
+import { maskingWhatLooksSecret } from '../tenants/policy.ts';
 import type { Afterwards } from './activity.ts';
 import type { FixOptions } from './run-fix-options.ts';
 import { inert } from './terminal.ts';
@@ -36,6 +38,16 @@ function allowing(env: SingleRun['env'], urls: string[]): SingleRun['env'] {
   return { ...env, BULKHEAD_ALLOW_PRIVATE_HOSTS: hosts.filter(Boolean).join() };
 }
 
+/** Not only those that were passed on, since a module can name any, and `local` can read them all. */
+function secretsIn(env: SingleRun['env']): Map<string, string> {
+  const given = Object.entries(env).flatMap(([name, value]): [string, string][] =>
+    // Neither an author's name nor the path of a key is a secret.
+    value && !/AUTHOR(?!IZ)/i.test(name) && !existsSync(value) ? [[name, value]] : [],
+  );
+  const { secrets } = maskingWhatLooksSecret({ env: Object.fromEntries(given), secrets: [] });
+  return new Map(given.filter(([, value]) => secrets.includes(value)));
+}
+
 /** Checks all that can be checked before a model has cost anything, and learns all that it needs from `.git`. */
 export async function openProposer(
   run: SingleRun,
@@ -56,12 +68,11 @@ export async function openProposer(
   const guard = createAddressGuard(standaloneConfig(env));
   const head = await readHead({ folder, env }, signal);
   const { branch, base } = request;
-  const proposal = await Proposal.start({ hosted, token, guard, ...head, branch, base, signal }, cleanUp).catch(
-    (error: unknown) => {
-      if (!isErrorOf(error, 'git_ref_not_found') || !error.message.includes(head.parent)) throw error;
-      throw refusal(`${hosted.repository} does not have the checkout's commit, ${head.parent}. Push it first.`);
-    },
-  );
+  const wanted = { hosted, token, secrets: secretsIn(run.env), guard, ...head, branch, base, signal };
+  const proposal = await Proposal.start(wanted, cleanUp).catch((error: unknown) => {
+    if (!isErrorOf(error, 'git_ref_not_found') || !error.message.includes(head.parent)) throw error;
+    throw refusal(`${hosted.repository} does not have the checkout's commit, ${head.parent}. Push it first.`);
+  });
   const stageCheckout = provider === 'local' ? await watchCheckout({ folder, env }, proposal) : undefined;
 
   async function propose(started: StartedRun, reply: string): Promise<PullRequest | null> {

@@ -86,7 +86,7 @@ const tellingLines = (secret: string): string[] =>
     .slice(0, MAX_LINES);
 
 /** A secret is often stored with a line end that the shell drops, so its trimmed value is masked too. */
-const valuesToMask = (secrets: readonly string[]): string[] =>
+export const valuesToMask = (secrets: readonly string[]): string[] =>
   [...new Set(secrets.flatMap((secret) => [secret, secret.trim(), ...tellingLines(secret)]))].filter(
     (value) => value !== '',
   );

@@ -5,7 +5,7 @@ import { reviewChoices } from './review-jobs.ts';
 export const InstallationSettings = z.strictObject({
   ...reviewChoices,
   drafts: z.boolean().default(false).describe('Review drafts too'),
-  forks: z.boolean().default(true).describe('Review pull requests from forks, which anyone may be able to open'),
+  forks: z.boolean().default(false).describe("Review strangers' pull requests on public repositories too"),
 });
 export type InstallationSettings = z.infer<typeof InstallationSettings>;
 

@@ -43,6 +43,10 @@ export const Skipped = z.object({
 });
 export type Skipped = z.infer<typeof Skipped>;
 
+/** These should have been reviewed, so no gate passes without them. Any other file was left out on purpose. */
+export const missedPaths = (skipped: Skipped[]): string[] =>
+  skipped.filter(({ reason }) => ['too_large', 'budget', 'failed'].includes(reason)).map(({ path }) => path);
+
 export const SKIP_REASONS: Record<Skipped['reason'], string> = {
   lock_file: 'a lock file',
   generated: 'generated',
@@ -55,6 +59,7 @@ export const SKIP_REASONS: Record<Skipped['reason'], string> = {
 
 export const ReviewReport = z.object({
   base: z.string().describe('The commit that the rules came from'),
+  baseBranch: z.string().optional().describe('Of a pull request on GitHub'),
   mergeBase: z.string(),
   head: z.string(),
   since: z.string().optional().describe('An earlier head, if only what is new since then was reviewed'),

@@ -10,7 +10,7 @@ import type { ChangedFile, Hunk } from './types.ts';
 
 const MAX_FILE_BYTES = 8 * 1024 * 1024;
 
-/** The lines of a file at the head, without their ends. Undefined if there is no such text file. */
+/** The lines of a file at the head, each with its end. Undefined if there is no such text file. */
 export type ReadLines = (path: string) => Promise<string[] | undefined>;
 
 export function linesReader(trees: TreeStore, tree: string): ReadLines {
@@ -19,7 +19,7 @@ export function linesReader(trees: TreeStore, tree: string): ReadLines {
     for (const name of path.split('/')) entry = (await trees.listingOf(entry)).get(name);
     if (entry?.kind !== 'file' || entry.size > MAX_FILE_BYTES || path.startsWith('.git/')) return undefined;
     const text = new TextDecoder().decode(await buffer(readContent(trees, entry)));
-    return text === '' || text.includes('\0') ? undefined : text.replace(/\r?\n$/, '').split(/\r?\n/);
+    return text === '' || text.includes('\0') ? undefined : text.split(/(?<=\n)/);
   };
 }
 
@@ -43,6 +43,15 @@ function asCodeBlock(code: string): string {
   return `${fence}\n${code}\n${fence}`;
 }
 
+const plainLines = (text: string): string => text.replaceAll('\r\n', '\n').replace(/\n$/, '');
+
+/** Models fill in an empty one when they have none, and put a fence around one that is to go into a program. */
+function readSuggestion(given = '', code = ''): string | undefined {
+  const text = plainLines(given).toWellFormed();
+  const unfenced = code.includes('```') ? undefined : /^```[\w+#-]*\n([^]*)\n```$/.exec(text)?.[1];
+  return text.trim() ? (unfenced ?? text) : undefined;
+}
+
 /** Gives a finding its place in the diff, if it has one. A range that leaves a hunk is cut down to its first. */
 export async function anchor(given: SubmittedFinding, files: ChangedFile[], read: ReadLines): Promise<Finding> {
   const { path, file, lines } = await locate(given.path.toWellFormed(), files, read);
@@ -51,10 +60,11 @@ export async function anchor(given: SubmittedFinding, files: ChangedFile[], read
   const hunk = file?.hunks.find((each) => each.newLines > 0 && each.newStart <= to && from <= lastLineOf(each));
   const line = hunk ? Math.max(from, hunk.newStart) : from;
   const end = Math.max(line, Math.min(to, hunk ? lastLineOf(hunk) : (lines?.length ?? to)));
-  const code = lines && line > 0 && line <= lines.length ? lines.slice(line - 1, end).join('\n') : undefined;
+  const code = lines?.[line - 1] && plainLines(lines.slice(line - 1, end).join(''));
 
-  // Models fill in an empty one when they have none. Applied to other lines than it was written for, one does damage.
-  const suggestion = given.suggestion?.trim() ? given.suggestion.replace(/\r?\n$/, '').toWellFormed() : undefined;
+  const suggestion = readSuggestion(given.suggestion, code);
+  const lineEnd = lines?.[0]?.endsWith('\r\n') ? '\r\n' : '\n';
+  // Applied to other lines than it was written for, a suggestion does damage.
   const applies = code !== undefined && line === given.line && end === askedEnd;
   const aside = suggestion && !applies && `Suggested for lines ${from} to ${to}:\n\n${asCodeBlock(suggestion)}`;
   return {
@@ -64,7 +74,7 @@ export async function anchor(given: SubmittedFinding, files: ChangedFile[], read
     severity: given.severity,
     title: given.title.replaceAll(/\s+/g, ' ').trim().toWellFormed(),
     body: [given.body.trim().toWellFormed(), aside].filter(Boolean).join('\n\n'),
-    ...(suggestion && applies && { suggestion }),
+    ...(suggestion && applies && { suggestion: suggestion.replaceAll('\n', lineEnd) }),
     inline: hunk !== undefined,
     ...(code !== undefined && { code }),
   };

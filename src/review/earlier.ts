@@ -4,6 +4,8 @@ import type { ReadLines } from './anchor.ts';
 import { findMergeBase, isCommitId, resolveCommit } from './git/commits.ts';
 import { diffCommits } from './git/diff.ts';
 import type { Repository } from './git/repository.ts';
+import type { Rules } from './rules.ts';
+import { findSkipped } from './skip.ts';
 import type { Change, ChangedFile, EarlierFinding, EarlierReview, Hunk } from './types.ts';
 
 /** The change as it was at an earlier head. Undefined if a force-push has left no trace of that. */
@@ -41,11 +43,13 @@ export async function whatIsNew(
   repository: Repository,
   { base, head, files }: Change,
   earlier: EarlierReview | undefined,
+  rules: Rules,
 ): Promise<ChangedFile[] | undefined> {
   const before = earlier?.head && (await earlierChange(repository, base, earlier.head));
   if (!before) return undefined;
   const reviewed = new Map(before.map((file) => [file.path, file]));
-  for (const path of earlier.unreviewed ?? []) reviewed.delete(path);
+  const skipped = await findSkipped(before, rules, repository.git);
+  for (const path of [...skipped.keys(), ...(earlier.unreviewed ?? [])]) reviewed.delete(path);
   const fresh = files.flatMap((file) => newPartOf(file, reviewed.get(file.path)));
 
   // A file that was taken back is in the change no more, but the rest may have relied on it.

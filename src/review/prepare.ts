@@ -44,7 +44,7 @@ export async function prepare({ runtime }: Engine, request: ReviewRequest, repos
     throw new BulkheadError('model_key_missing', 'There is no model to review with.', { details });
   }
 
-  const fresh = await whatIsNew(repository, change, earlier);
+  const fresh = await whatIsNew(repository, change, earlier, rules);
   // Of the new ones, only a file that was taken back is not in the change.
   const everyFile = new Map([...(fresh ?? []), ...change.files].map((file) => [file.path, file]));
   const skipped = await findSkipped([...everyFile.values()], rules, git);

@@ -21,19 +21,21 @@ function jobFor({ request, rules, model }: Prepared, share: Share, body: string)
   return { body, assignment: { model, provider: request.sandbox ?? 'virtual', rules: rulesFor(rules, share) } };
 }
 
-/** Each reviewer's findings, less those that another has made too. */
+/** Each reviewer's findings, less those that another has made too, if in other words. */
 async function anchorAll(outcomes: Outcome<'review'>[], { change }: Prepared, read: ReadLines): Promise<Finding[][]> {
-  const seen = new Set<string>();
+  const nameOf = ({ path, line, title }: Finding) => JSON.stringify([path, line, title.toLowerCase()]);
+  const ofOthers = new Map<string, Finding>();
   const lists: Finding[][] = [];
   for (const { submitted } of outcomes) {
-    const list: Finding[] = [];
+    const own = new Map<string, Finding>();
     for (const given of submitted.flatMap(({ findings }) => findings)) {
       const finding = await anchor(given, change.files, read);
-      const identity = JSON.stringify(finding);
-      if (!seen.has(identity)) list.push(finding);
-      seen.add(identity);
+      const twin = ofOthers.get(nameOf(finding));
+      if (!twin) own.set(JSON.stringify(finding), finding);
+      else if (isAtLeast(finding.severity, twin.severity)) twin.severity = finding.severity;
     }
-    lists.push(list);
+    for (const finding of own.values()) ofOthers.set(nameOf(finding), finding);
+    lists.push([...own.values()]);
   }
   return lists;
 }
@@ -86,6 +88,7 @@ async function review(engine: Engine, prepared: Prepared): Promise<Review> {
 
   const report: ReviewReport = {
     base: change.base,
+    ...(request.baseBranch && { baseBranch: request.baseBranch }),
     mergeBase: change.mergeBase,
     head: change.head,
     ...(since && { since }),

@@ -16,7 +16,7 @@ const SubmittedFinding = z.object({
   line: z.preprocess(Number, z.int().min(0).catch(0)),
   endLine: z.preprocess(Number, z.int().min(0).catch(0)).optional().describe('For a range of lines'),
   severity: AnyCaseSeverity,
-  title: z.string(),
+  title: z.string().trim().min(1),
   body: z.string(),
   suggestion: z.string().optional().catch(undefined).describe('Replaces the lines from line to endLine'),
 });

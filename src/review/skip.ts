@@ -1,6 +1,4 @@
-import { isUtf8 } from 'node:buffer';
-import { basename } from 'node:path/posix';
-import { utf16Encoding } from '../connectors/search/text.ts';
+import { basename, extname } from 'node:path/posix';
 import type { GitOptions } from '../platform/git.ts';
 import type { Skipped } from '../protocol/reviews.ts';
 import { Pacer } from '../store/trees/archive/pacer.ts';
@@ -20,7 +18,11 @@ const GENERATED_NAME =
   /(\.min\.(js|css)|\.(js|mjs|cjs|css|d\.ts)\.map|\.pb\.(go|cc|h)|_pb2(_grpc)?\.pyi?|\.(g|freezed)\.dart|\.snap)$/;
 const GENERATED_HEADER = /^\s{0,8}(\/\/|#|\/?\*+|--|<!--).{0,80}(@generated\b|\bgenerated\b.{0,200}\bDO NOT EDIT\b)/im;
 const HEADER_BYTES = 512;
-const SAMPLE_BYTES = 8000;
+const BINARY_EXTENSIONS = new Set(
+  `png jpg jpeg gif webp avif heic bmp tif tiff icns ico psd pdf doc docx xls xlsx ppt pptx woff woff2 otf ttf eot mp3 mp4
+  m4a wav ogg flac webm mov avi zip tar gz tgz bz2 xz zst 7z jar war whl class pyc wasm exe dll so dylib a o bin dat db
+  sqlite parquet`.split(/\s+/),
+);
 
 /** A rename must not carry a file out of sight, so both of its names have to give a reason. */
 function byPath(file: ChangedFile, rules: Rules): Reason | 'wanted' | undefined {
@@ -34,35 +36,34 @@ function byPath(file: ChangedFile, rules: Rules): Reason | 'wanted' | undefined 
   return reason && before && before !== 'wanted' ? reason : reason && 'wanted';
 }
 
-/** One NUL in a comment is enough for git to take a program for binary, and to show no diff of it. */
-function readsAsText(start: Buffer): boolean {
-  const whole = [0, 1, 2, 3].some((cut) => isUtf8(start.subarray(0, start.length - cut)));
-  return utf16Encoding(start) !== undefined || (whole && start.filter((byte) => byte < 9).length <= start.length / 10);
-}
+/** One NUL in a comment is enough for git to take a program for binary, so the names have to agree. */
+const isPlainlyBinary = ({ kind, path, oldPath = path }: ChangedFile): boolean =>
+  kind === 'binary' && [path, oldPath].every((name) => BINARY_EXTENSIONS.has(extname(name).slice(1).toLowerCase()));
 
 /** The files that no reviewer gets, and why. */
 export async function findSkipped(files: ChangedFile[], rules: Rules, git: GitOptions): Promise<Map<string, Reason>> {
   const skipped = new Map<string, Reason>();
-  const suspects: { file: ChangedFile; id: string }[] = [];
+  const edited: ChangedFile[] = [];
   const pacer = new Pacer(git.signal);
   for (const file of files) {
     if (pacer.due) await pacer.pause();
     const reason = byPath(file, rules);
     if (reason && reason !== 'wanted') skipped.set(file.path, reason);
-    else if (file.tooLarge) skipped.set(file.path, 'too_large');
-    else if (file.kind === 'binary') suspects.push({ file, id: file.status === 'deleted' ? file.oldId : file.newId });
-    // Only a header that was there before counts, or any file could be hidden by giving it one.
-    else if (!reason && file.oldMode.startsWith('100')) suspects.push({ file, id: file.oldId });
+    else if (isPlainlyBinary(file)) skipped.set(file.path, 'binary');
+    else if (file.tooLarge && file.status !== 'deleted') skipped.set(file.path, 'too_large');
+    if (!reason && file.kind === 'text' && file.oldMode.startsWith('100')) edited.push(file);
   }
 
-  let at = 0;
-  const ids = suspects.map(({ id }) => id);
-  for await (const blob of readBlobs(ids, SAMPLE_BYTES, git)) {
-    const { path, kind } = suspects[at++]!.file;
-    if (!blob) continue;
-    if (kind !== 'binary') {
-      if (GENERATED_HEADER.test(blob.start.toString('latin1', 0, HEADER_BYTES))) skipped.set(path, 'generated');
-    } else if (!readsAsText(blob.start)) skipped.set(path, 'binary');
-  }
+  // Only a header that was there before counts, or any file could be hidden by giving it one.
+  const wereGenerated = await withHeader(edited, ({ oldId }) => oldId, git);
+  const lastId = ({ status, oldId, newId }: ChangedFile) => (status === 'deleted' ? oldId : newId);
+  for (const { path } of await withHeader(wereGenerated, lastId, git)) skipped.set(path, 'generated');
   return skipped;
+}
+
+async function withHeader(files: ChangedFile[], idOf: (file: ChangedFile) => string, git: GitOptions) {
+  const hasHeader = await Array.fromAsync(readBlobs(files.map(idOf), HEADER_BYTES, git), (blob) =>
+    GENERATED_HEADER.test(blob?.start.toString('latin1') ?? ''),
+  );
+  return files.filter((_, at) => hasHeader[at]);
 }

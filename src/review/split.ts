@@ -31,7 +31,7 @@ function* numbered(hunks: Hunk[]): Generator<string> {
     let number = newStart;
     for (const line of lines) {
       const text = line.slice(1, MAX_LINE_LENGTH).replace(/\r$/, '').toWellFormed();
-      const rest = line.length > MAX_LINE_LENGTH ? ' [the line goes on: read the file]' : '';
+      const rest = line.length > MAX_LINE_LENGTH ? ' [the line goes on]' : '';
       yield `${(line[0] === '+' || line[0] === ' ' ? String(number++) : '').padStart(5)} ${line[0]} ${text}${rest}\n`;
     }
   }
@@ -40,9 +40,7 @@ function* numbered(hunks: Hunk[]): Generator<string> {
 /** A file's diff, in pieces that each fit one reviewer. */
 function piecesOf(file: ChangedFile, room: number): string[] {
   const heading = `File: ${describeFile(file)}\n`;
-  const note =
-    file.kind === 'binary' ? "Git shows no diff, but this seems to be text. Read it with tr -d '\\0'.\n" : '';
-  const pieces = [heading + note];
+  const pieces = [heading + (file.kind === 'binary' || file.tooLarge ? '[no diff is shown]\n' : '')];
   for (const line of numbered(file.hunks)) {
     if (pieces.at(-1)!.length + line.length > room) pieces.push(`${heading}(Another reviewer has the start.)\n`);
     pieces[pieces.length - 1] += line;
@@ -61,12 +59,19 @@ function affordable(files: ChangedFile[], budget: number): Set<ChangedFile> {
   return new Set(bySize.filter(({ size }) => (budget -= size) >= 0).map(({ file }) => file));
 }
 
+/** Where room is short, it is enough to know of a deleted file that it is gone. */
+function abridged(files: ChangedFile[], budget: number): ChangedFile[] {
+  const fits = files.reduce((sum, file) => sum + sizeOf(file), 0) <= budget;
+  return files.map((file) => (fits || file.status !== 'deleted' ? file : { ...file, hunks: [], tooLarge: true }));
+}
+
 /** Neighbouring paths go to the same reviewer. A file is either reviewed whole or left out. */
 export function splitChange(
-  files: ChangedFile[],
+  given: ChangedFile[],
   { reviewers, reviewerKb }: Pick<Rules, 'reviewers' | 'reviewerKb'>,
 ): { shares: Share[]; leftOut: string[] } {
   const room = reviewerKb * 1024;
+  const files = abridged(given, reviewers * room);
   const admitted = affordable(files, reviewers * room);
   const shares: Share[] = [];
   const leftOut: string[] = [];

@@ -58,7 +58,7 @@ export interface EarlierReview {
   head?: string | undefined;
   /** Those that are still open. */
   findings: EarlierFinding[];
-  /** Files that it skipped for its budget or for a failure. They count as new. */
+  /** Files that it missed for their size, its budget or a failure. They count as new. */
   unreviewed?: string[] | undefined;
 }
 
@@ -69,6 +69,8 @@ export interface ReviewRequest {
   source: CheckoutSource | RemoteSource;
   /** A commit id or a ref. Default: the repository's default branch. */
   base?: string | undefined;
+  /** The branch that a pull request had for its base. With another, the same commits are another change. */
+  baseBranch?: string | undefined;
   head: string;
   /** Where to find `head` if the remote does not give it by its id, such as `refs/pull/1/head`. */
   headRef?: string | undefined;

@@ -103,9 +103,7 @@ export function outboxQueries(database: Database) {
   return {
     /** Reads an index of pending jobs only, which is empty on an idle server. */
     queuesWithWork(tenants?: readonly string[]): Promise<Omit<JobKey, 'key'>[]> {
-      // Those of a suspended tenant wait until it is resumed.
-      const isActive = sql<boolean>`not exists (select 1 from tenants where id = jobs.tenant and state != 'active')`;
-      const query = due().select(['tenant', 'kind']).distinct().where(isActive);
+      const query = due().select(['tenant', 'kind']).distinct();
       return (tenants ? query.where('tenant', 'in', tenants) : query).execute();
     },
 

@@ -76,6 +76,11 @@ export function reviewQueries(db: Db, tenant: string) {
       return (subject === undefined ? query : query.where('subject', '=', subject)).execute();
     },
 
+    async countQueued(): Promise<number> {
+      const queued = reviews().where('released', '=', sql.lit(0)).where('state', '=', 'queued');
+      return Number((await queued.select(db.fn.countAll().as('count')).executeTakeFirstOrThrow()).count);
+    },
+
     /** The later reviews of the same pull request and commit that have begun. */
     repeatsOf({ id, subject, head }: ReviewOutline): Promise<ReviewOutline[]> {
       const query = reviews().select(OUTLINE).where('id', '>', id).where('subject', '=', subject);

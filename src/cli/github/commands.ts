@@ -8,7 +8,7 @@ const withSettings = (command: Command): Command =>
     .option('--model <provider/model>', "default: the repository's rules, or else the operator's model")
     .option('--fail-on <severity>', 'fail the check run on a finding that is low, medium or high, or above')
     .option('--drafts', 'review drafts too')
-    .option('--no-forks', 'review a pull request from a fork only when someone with write access asks');
+    .option('--forks', "review strangers' pull requests on public repositories too, at this tenant's cost");
 
 /** Adds `bulkhead github` and its commands. */
 export function addGitHubCommands(program: Command): void {

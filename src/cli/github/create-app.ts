@@ -8,8 +8,9 @@ import { listen } from '../../control-plane/http/listen.ts';
 import { VERSION } from '../../platform/version.ts';
 import { validate } from '../../protocol/common.ts';
 import { BulkheadError } from '../../protocol/errors.ts';
-import { addressesOf, WebUrl } from '../../review/app/config.ts';
+import { WebUrl } from '../../review/app/config.ts';
 import { appManifest } from '../../review/app/manifest.ts';
+import { addressesOf } from '../../review/github/addresses.ts';
 import { refusalOf } from '../../review/github/errors.ts';
 import { print } from '../output.ts';
 

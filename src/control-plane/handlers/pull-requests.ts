@@ -7,12 +7,13 @@ export function pullRequestHandlers({
   store,
   runtime,
   tenants,
+  secrets,
   guard,
 }: Services): Handlers<keyof typeof pullRequestRoutes> {
   return {
     async createPullRequest(call) {
       const { proposeWorkspace } = await import('../../review/fix/workspace.ts');
-      return proposeWorkspace({ store, runtime, policy: tenants, guard }, targetOf(call), call.body);
+      return proposeWorkspace({ store, runtime, policy: tenants, secrets, guard }, targetOf(call), call.body);
     },
   };
 }

@@ -3,7 +3,8 @@ import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { afterAll, expect, test } from 'vitest';
-import { addressesOf, parsePrivateKey, readAppConfig } from './config.ts';
+import { addressesOf } from '../github/addresses.ts';
+import { parsePrivateKey, readAppConfig } from './config.ts';
 import { mentions } from './questions.ts';
 import { checkSignature } from './webhook.ts';
 

@@ -3,8 +3,7 @@ import { readFileSync } from 'node:fs';
 import { z } from 'zod';
 import { validate } from '../../protocol/common.ts';
 import { BulkheadError } from '../../protocol/errors.ts';
-
-export const GITHUB_URL = 'https://github.com';
+import { addressesOf, GITHUB_URL } from '../github/addresses.ts';
 
 const PEM = /-----BEGIN ((?:RSA )?PRIVATE KEY)-----([^-]+)-----END \1-----/;
 
@@ -29,14 +28,6 @@ const Settings = z.object({
   BULKHEAD_GITHUB_PRIVATE_KEY: Needed,
   BULKHEAD_GITHUB_URL: WebUrl.default(GITHUB_URL),
 });
-
-/** From any address on github.com, on GHE.com or on an Enterprise Server. */
-export function addressesOf(url: string): Pick<AppConfig, 'webUrl' | 'apiUrl'> {
-  const { origin, protocol, host } = new URL(url);
-  const cloud = /^(?:api\.|www\.)?(github\.com|[^.]+\.ghe\.com)$/.exec(host)?.[1];
-  if (!cloud) return { webUrl: origin, apiUrl: `${origin}/api/v3` };
-  return { webUrl: `${protocol}//${cloud}`, apiUrl: `${protocol}//api.${cloud}` };
-}
 
 function readKeyFile(path: string): string {
   try {

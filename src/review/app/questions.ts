@@ -5,10 +5,9 @@ import type { Job } from '../../runtime/outbox/job.ts';
 import type { ConversationKey } from '../../store/schema.ts';
 import type { GitHub } from '../github/client.ts';
 import { commentsPath, readEarlier, type Comment } from '../github/earlier.ts';
-import { isRefusal } from '../github/errors.ts';
 import { safeMarkdown } from '../github/markdown.ts';
 import { withoutMarker } from '../github/markers.ts';
-import { getPull, pullPath, repositoryPath } from '../github/pulls.ts';
+import { getPull, mayWrite, pullPath } from '../github/pulls.ts';
 import { untrusted } from '../prompts.ts';
 import type { Parts } from '../service/parts.ts';
 import { mayPass } from '../service/passing.ts';
@@ -30,17 +29,6 @@ export function mentions(text: string, slug: string): boolean {
   const own = text.replaceAll(/```[^]*?(```|$)|`[^`\n]*`/g, ' ').replaceAll(/^ *>.*/gm, '');
   const names = own.matchAll(/(?<![\w/@])@([\w-]+)(?![\w/-])/g);
   return names.some(([, name]) => name!.toLowerCase() === slug.toLowerCase());
-}
-
-async function mayWrite(github: GitHub, { pullRequest, author }: Question): Promise<boolean> {
-  const path = `${repositoryPath(pullRequest.repository)}/collaborators/${encodeURIComponent(author)}/permission`;
-  try {
-    // GitHub reports `maintain`, and a custom role above `write`, as `write`.
-    return ['admin', 'write'].includes((await github.request<{ permission: string }>('GET', path)).permission);
-  } catch (error) {
-    if (isRefusal(error, 404)) return false;
-    throw error;
-  }
 }
 
 /** Of a thread, only its first comment is shown, and as data: anyone may have written the others, or that one. */
@@ -80,23 +68,24 @@ async function ask({ runtime }: Parts, key: ConversationKey, body: string, { pay
   return (last?.type === 'text' && safeMarkdown(last.text).trim()) || apology('result_unavailable');
 }
 
-/** Has the pull request reviewed, and puts the question behind that in the lane. False if a review has not helped. */
-async function waitForReview(parts: Parts, github: GitHub, { tenant, payload }: Job<Question>): Promise<boolean> {
+/**
+ * If the head has no review yet, or there is no reviewer to ask, has the pull request reviewed and puts the question
+ * behind that in the lane. False if there is no need, or a review has not helped.
+ */
+async function waitForReview(parts: Parts, github: GitHub, { tenant, payload }: Job<Question>, hasReviewer: boolean) {
   const { installation, pullRequest, id, round } = payload;
+  const { state, head } = await getPull(github, pullRequest);
+  // A second review of one head would read only what is new, or could repeat the first in other words.
+  const post = state === 'open' && (await readEarlier(github, pullRequest))?.head !== head.sha;
+  if (hasReviewer && !post) return false;
+
   const lane = subjectOf(pullRequest);
   const keyAt = (at: number) => `comment ${id} ${at}`;
   const before = await parts.store.forTenant(tenant).reviews.withKey(keyAt(round - 1));
-  if (round === MAX_ROUNDS || (before && before.state !== 'aborted')) return false;
-  if (!(await parts.reviews.unreleased(tenant, lane)).some(({ state }) => UNFINISHED.includes(state))) {
-    const {
-      drafts: _drafts,
-      forks: _forks,
-      ...choices
-    } = (await parts.installations.get(tenant, installation)).settings;
-    const { state, head } = await getPull(github, pullRequest);
-    // A second review would read only what is new, and could repeat the first in other words.
-    const post = state === 'open' && !(await readEarlier(github, pullRequest));
-    const request = { installation, pullRequest, post, asked: true, ...choices };
+  if (round === MAX_ROUNDS || (before && before.state !== 'aborted' && requestOf(before).post === post)) return false;
+  if (!(await parts.reviews.unreleased(tenant, lane)).some((row) => UNFINISHED.includes(row.state))) {
+    const { model, budget, failOn } = (await parts.installations.get(tenant, installation)).settings;
+    const request = { installation, pullRequest, post, asked: true, model, budget, failOn };
     await parts.reviews.start(tenant, request, { head: head.sha, idempotency_key: keyAt(round) });
   }
   const again = { ...payload, round: round + 1 };
@@ -112,7 +101,7 @@ export async function answerQuestion(parts: Parts, job: Job<Question>): Promise<
   const isMention = mentions(question.text, (await parts.app.profile(signal)).slug);
   if (!isMention && (thread ?? question.id) === question.id) return;
   const github = parts.access.github(tenant, question, { pull_requests: 'write' }, signal);
-  if (!(await mayWrite(github, question))) return;
+  if (!(await mayWrite(github, pullRequest.repository, author))) return;
 
   const path = thread ? `${pullPath(pullRequest)}/comments` : commentsPath(pullRequest);
   const [account, comments] = [await github.accountId(), await github.list<ThreadComment>(path)];
@@ -126,7 +115,7 @@ export async function answerQuestion(parts: Parts, job: Job<Question>): Promise<
     .filter((row) => row.state === 'completed' && isForReplies(requestOf(row)))
     .flatMap(reviewersOf);
   const reviewer = reviewers.find(({ paths }) => paths.includes(first?.path ?? '')) ?? reviewers[0];
-  if (!reviewer && (await waitForReview(parts, github, job))) return;
+  if (await waitForReview(parts, github, job, reviewer !== undefined)) return;
   const answer = reviewer
     ? await ask(parts, reviewer.key, promptFor(question, first), job)
     : apology('review_not_found');

@@ -15,6 +15,8 @@ export interface PullEvent extends AppTarget {
   updatedAt?: string;
   /** Someone with write access pressed "Re-run". */
   isRerun?: boolean;
+  /** It has another base branch, and so is another change. */
+  isRetargeted?: boolean;
 }
 
 /** A comment that may be meant for the App. */
@@ -31,7 +33,11 @@ export interface Question extends AppTarget {
 const Envelope = z.object({ action: z.string().optional(), installation: z.object({ id: z.int() }).optional() });
 const inRepository = { repository: z.object({ full_name: z.string() }) };
 const Numbered = z.object({ number: z.int() });
-const OnPull = z.object({ ...inRepository, pull_request: Numbered.extend({ updated_at: z.string() }) });
+const OnPull = z.object({
+  ...inRepository,
+  pull_request: Numbered.extend({ updated_at: z.string() }),
+  changes: z.object({ base: z.object({}).optional() }).optional(),
+});
 const OnCheck = z.object({
   ...inRepository,
   check_run: z.object({ external_id: z.string().nullable() }).optional(),
@@ -68,10 +74,13 @@ const pullJob = (event: PullEvent): Work => ({
 });
 
 function onPull(installation: number, payload: unknown): Work {
-  const { repository, pull_request } = validate(OnPull, payload, 'event');
+  const { repository, pull_request, changes } = validate(OnPull, payload, 'event');
   const pullRequest = { repository: repository.full_name, number: pull_request.number };
-  return pullJob({ installation, pullRequest, updatedAt: pull_request.updated_at });
+  return pullJob({ installation, pullRequest, updatedAt: pull_request.updated_at, isRetargeted: !!changes?.base });
 }
+
+const onEdit = (installation: number, payload: unknown): Work | undefined =>
+  validate(OnPull, payload, 'event').changes?.base && onPull(installation, payload);
 
 function onRerun(installation: number, payload: unknown): Work | undefined {
   const { repository, check_run, check_suite } = validate(OnCheck, payload, 'event');
@@ -102,6 +111,7 @@ const READERS = new Map<string, (installation: number, payload: unknown) => Work
   ['pull_request.reopened', onPull],
   ['pull_request.ready_for_review', onPull],
   ['pull_request.synchronize', onPull],
+  ['pull_request.edited', onEdit],
   ['pull_request.closed', onPull],
   ['check_run.rerequested', onRerun],
   ['check_suite.rerequested', onRerun],

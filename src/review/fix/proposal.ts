@@ -13,12 +13,15 @@ import { DEFAULT_LIMITS } from '../../runtime/workspaces/git/limits.ts';
 import { GitHub } from '../github/client.ts';
 import { cloneUrlOf, type Hosted } from '../github/locate.ts';
 import { openPull } from '../github/pulls.ts';
+import { checkForSecrets } from './secrets.ts';
 
 const DEFAULT_AUTHOR = { name: 'Bulkhead', email: 'noreply@bulkhead.invalid' };
 
 export interface ProposalOptions extends Pick<NewPullRequest, 'branch' | 'base'> {
   hosted: Hosted;
   token: string;
+  /** By name: the values that no file may publish. */
+  secrets: ReadonlyMap<string, string>;
   guard: AddressGuard;
   /** The commit that the files began as, and the ref that it was found by. */
   parent: string;
@@ -75,10 +78,11 @@ export class Proposal {
 
   /** Proposes what is in the index. With the same files, it finishes what an earlier attempt began. */
   async open({ title, body, draft, author = DEFAULT_AUTHOR }: Wording): Promise<PullRequest> {
-    const { hosted, token, guard, signal, parent } = this.#options;
+    const { hosted, token, secrets, guard, signal, parent } = this.#options;
     const tree = await this.#run(['write-tree']);
     if (tree === (await this.#run(['rev-parse', `${parent}^{tree}`])))
       throw new BulkheadError('no_changes', `No file differs from ${parent}, so there is no pull request to open.`);
+    await checkForSecrets(secrets, { tree, parent }, this.git);
     const branch = this.#options.branch ?? `bulkhead/${hash('sha256', parent + tree).slice(0, 12)}`;
     const config = { 'user.name': author.name, 'user.email': author.email };
     const made = await this.#run(['commit-tree', '-p', parent, tree], { config, stdin: `${title}\n` });

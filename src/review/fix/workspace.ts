@@ -6,9 +6,12 @@ import { specOf } from '../../runtime/workspaces/providers.ts';
 import type { Target } from '../../runtime/workspaces/snapshots.ts';
 import type { Store } from '../../store/store.ts';
 import { secretFor, type TenantPolicy } from '../../tenants/policy.ts';
+import type { Secrets } from '../../tenants/secrets.ts';
 import { locateUrl } from '../github/locate.ts';
 import { Proposal } from './proposal.ts';
 import { stageTrees } from './stage-trees.ts';
+
+const SECRETS_AT_ONCE = 100;
 
 interface Workspaces {
   store: Store;
@@ -37,9 +40,21 @@ export async function stageWorkspace(proposal: Proposal, workspaces: Workspaces,
   await stageTrees(proposal, trees.of(target.tenant), before, tree);
 }
 
+/** An agent or a single command may have brought in any of them. One that is bound to hosts enters no sandbox. */
+async function secretsOf(store: Store, secrets: Secrets, tenant: string): Promise<Map<string, string>> {
+  const values = new Map<string, string>();
+  for (let after: string | null = ''; after !== null;) {
+    const { items, next } = await store.forTenant(tenant).secrets.list({ after, limit: SECRETS_AT_ONCE });
+    const names = items.map(({ name }) => name);
+    for (const [name, value] of await secrets.read(tenant, names)) values.set(name, value);
+    after = next;
+  }
+  return values;
+}
+
 /** Opens a pull request in the repository that the workspace was made from, with a token of its tenant's. */
 export async function proposeWorkspace(
-  services: Workspaces & { policy: TenantPolicy; guard: AddressGuard },
+  services: Workspaces & { policy: TenantPolicy; secrets: Secrets; guard: AddressGuard },
   target: Target,
   request: NewPullRequest,
 ): Promise<PullRequest> {
@@ -52,9 +67,10 @@ export async function proposeWorkspace(
   // The token goes to both, and on github.com they are two hosts.
   await secretFor(policy, tenant, secret, hosted.apiUrl);
   const token = await secretFor(policy, tenant, secret, hosted.serverUrl);
+  const secrets = await secretsOf(services.store, services.secrets, tenant);
 
   await using cleanUp = new AsyncDisposableStack();
-  const proposal = await Proposal.start({ hosted, token, guard, parent, ref, branch, base, signal }, cleanUp);
+  const proposal = await Proposal.start({ hosted, token, secrets, guard, parent, ref, branch, base, signal }, cleanUp);
   await stageWorkspace(proposal, services, target);
   return await proposal.open(request);
 }

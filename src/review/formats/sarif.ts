@@ -1,5 +1,6 @@
 import { VERSION } from '../../platform/version.ts';
 import { SKIP_REASONS, Severity, type Finding, type ReviewReport } from '../../protocol/reviews.ts';
+import { whyIncomplete } from './text.ts';
 
 const LEVELS = { low: 'note', medium: 'warning', high: 'error' };
 
@@ -29,14 +30,16 @@ function toResult({ path, line, endLine = line, severity, title, body, suggestio
   };
 }
 
-export function toSarif({ summary, findings, skipped, usage, error }: ReviewReport): object {
+export function toSarif(report: ReviewReport): object {
+  const { summary, findings, skipped, usage } = report;
+  const gap = whyIncomplete(report);
   const rules = Severity.options.map((severity) => ({
     id: `review/${severity}`,
     shortDescription: { text: `A defect of ${severity} severity, found by a model's review` },
     defaultConfiguration: { level: LEVELS[severity] },
   }));
   const toolExecutionNotifications = [
-    ...(error ? [{ level: 'error', message: message(error.message) }] : []),
+    ...(gap ? [{ level: 'error', message: message(gap) }] : []),
     ...skipped.map(({ path, reason }) => ({
       level: 'note',
       message: message(`Not reviewed: ${SKIP_REASONS[reason]}.`),
@@ -49,7 +52,7 @@ export function toSarif({ summary, findings, skipped, usage, error }: ReviewRepo
     runs: [
       {
         tool: { driver: { name: 'Bulkhead', version: VERSION, rules } },
-        invocations: [{ executionSuccessful: !error, toolExecutionNotifications }],
+        invocations: [{ executionSuccessful: !gap, toolExecutionNotifications }],
         results: findings.map(toResult),
         properties: { summary, usage },
       },

@@ -1,4 +1,4 @@
-import { SKIP_REASONS, type Finding, type ReviewReport } from '../../protocol/reviews.ts';
+import { missedPaths, SKIP_REASONS, type Finding, type ReviewReport } from '../../protocol/reviews.ts';
 import type { Usage } from '../../protocol/usage.ts';
 import { showName } from '../split.ts';
 
@@ -11,6 +11,13 @@ export const count = (number: number, noun: string): string =>
 export function describeUsage({ costUsd, ...tokens }: Usage): string {
   const total = Object.values(tokens).reduce((sum, number) => sum + number);
   return count(total, 'token') + (costUsd > 0 ? `, $${costUsd.toFixed(costUsd < 0.1 ? 4 : 2)}` : '');
+}
+
+/** Undefined if every file that was to be reviewed has been. */
+export function whyIncomplete({ error, skipped }: ReviewReport): string | undefined {
+  const missed = missedPaths(skipped).length;
+  if (error || missed === 0) return error?.message;
+  return `It had no room for ${count(missed, 'file')}. Split the change, or see ignore, reviewers and reviewerKb in .bulkhead/review.yml.`;
 }
 
 /** Every line of a model's or a file's has a mark in front, so that a CI runner takes none for a command. */
@@ -33,11 +40,13 @@ function showFinding({ path, line, endLine, severity, title, body, suggestion, i
   ];
 }
 
-export function toText({ summary, files, findings, dismissed, skipped, usage }: ReviewReport): string {
+export function toText(report: ReviewReport): string {
+  const { mergeBase, head, model, summary, files, findings, dismissed, skipped, usage } = report;
   const totals = [
     `${count(findings.length, 'finding')} in ${count(files.length, 'changed file')}`,
     dismissed.length > 0 && `${dismissed.length} dismissed`,
-    describeUsage(usage),
+    `${mergeBase.slice(0, 7)}..${head.slice(0, 7)}`,
+    `${showName(model)}, ${describeUsage(usage)}`,
   ];
   const unreviewed = skipped.map(({ path, reason }) => `- ${showName(path)}: ${SKIP_REASONS[reason]}`);
   const blocks = [

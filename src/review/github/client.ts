@@ -1,9 +1,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { VERSION } from '../../platform/version.ts';
 import { BulkheadError } from '../../protocol/errors.ts';
+import { GITHUB_API_URL } from './addresses.ts';
 import { GitHubError, rateLimitWait, refusalOf, type Answer } from './errors.ts';
-
-export const GITHUB_API_URL = 'https://api.github.com';
 
 const MAX_ATTEMPTS = 4;
 const MAX_REDIRECTS = 3;

@@ -1,6 +1,6 @@
 import { BulkheadError } from '../../protocol/errors.ts';
 import { ask } from '../git/checkout.ts';
-import { GITHUB_API_URL } from './client.ts';
+import { addressesOf, GITHUB_URL } from './addresses.ts';
 import { repositoryPath } from './pulls.ts';
 
 /** A repository on github.com or on an Enterprise Server. */
@@ -13,15 +13,10 @@ export interface Hosted {
 
 const refusal = (message: string, details?: string) => new BulkheadError('invalid_request', message, { details });
 
-function apiUrlOf({ origin, hostname }: URL): string {
-  if (hostname === 'github.com' || hostname === 'www.github.com') return GITHUB_API_URL;
-  return hostname.endsWith('.ghe.com') ? `https://api.${hostname}` : `${origin}/api/v3`;
-}
-
 function hosted(server: URL, path: string): Hosted {
   const repository = path.replace(/^\/|(\.git)?\/*$/g, '');
   repositoryPath(repository);
-  return { serverUrl: server.origin, apiUrl: apiUrlOf(server), repository };
+  return { serverUrl: server.origin, apiUrl: addressesOf(server.href).apiUrl, repository };
 }
 
 /** From the URL that a repository is cloned from. */
@@ -31,7 +26,7 @@ export const cloneUrlOf = ({ serverUrl, repository }: Hosted): string => `${serv
 
 /** The host comes from the environment alone, so that nothing in a checkout decides where the token goes. */
 export async function locateCheckout(folder: string, env: NodeJS.ProcessEnv, signal: AbortSignal): Promise<Hosted> {
-  const server = URL.parse(env.GITHUB_SERVER_URL || 'https://github.com');
+  const server = URL.parse(env.GITHUB_SERVER_URL || GITHUB_URL);
   if (!server?.protocol.startsWith('http')) throw refusal('GITHUB_SERVER_URL must be like https://HOST.');
   let path = env.GITHUB_REPOSITORY;
   if (!path) {

@@ -28,7 +28,18 @@ const outside = (line: number, rest = {}) => finding(line, { path: 'old.js', inl
 
 function report({ head, baseSha: base }: Pull, findings: Finding[], rest: Partial<ReviewReport> = {}): ReviewReport {
   const lists = { files: [], dismissed: [], fixed: [], skipped: [] };
-  return { base, mergeBase: base, head, model: 'm', summary: 'Looked.', usage: NO_USAGE, findings, ...lists, ...rest };
+  return {
+    base,
+    baseBranch: 'main',
+    mergeBase: base,
+    head,
+    model: 'm',
+    summary: 'Looked.',
+    usage: NO_USAGE,
+    findings,
+    ...lists,
+    ...rest,
+  };
 }
 const post = (pull: Pull, findings: Finding[], rest = {}, client = github) =>
   postReview(client, address(pull), report(pull, findings, rest), { failOn: 'high' });
@@ -109,6 +120,30 @@ test('a change of base branch has the whole change reviewed again', async () => 
   repository.commitOn('release', {});
   pull.fields.base = 'release';
   expect(await earlier(pull)).toMatchObject({ head: undefined, findings: [{ title: 'Fault 2' }] });
+  expect(await post(pull, [])).toEqual({ outcome: 'outdated' });
+});
+
+test('a milder finding on the same line lowers no severity, and a graver one is posted', async () => {
+  const pull = open();
+  await post(pull, [finding(2), finding(9, { severity: 'low' })]);
+  pull.push({ 'b.js': 'fine\n' });
+  await post(pull, [finding(9, { title: 'Graver' }), finding(2, { title: 'Milder', severity: 'low' })]);
+  expect((await earlier(pull)).findings.map(({ title, severity }) => `${title} ${severity}`)).toEqual([
+    'Fault 2 high',
+    'Fault 9 low',
+    'Graver high',
+  ]);
+});
+
+test.each([
+  ['too_large', 'high', 'failure'],
+  ['budget', undefined, 'neutral'],
+  ['lock_file', 'high', 'success'],
+] as const)('a file skipped as %s, with failOn %s, makes the check run a %s', async (reason, failOn, conclusion) => {
+  const pull = open();
+  await postReview(github, address(pull), report(pull, [], { skipped: [{ path: 'a.js', reason }] }), { failOn });
+  expect(checksOf(pull)).toMatchObject([{ conclusion }]);
+  expect(pull.comments[0]!.body.includes('incomplete')).toBe(conclusion !== 'success');
 });
 
 test('the check run fails for as long as an earlier finding is open', async () => {

@@ -1,4 +1,5 @@
 import { isAtLeast, type ReviewReport, type Severity } from '../../protocol/reviews.ts';
+import { whyIncomplete } from '../formats/text.ts';
 import { setCheck, type Check } from './check.ts';
 import type { GitHub } from './client.ts';
 import { commentsPath, isOpen, readInline, readPosted, type Comment, type Known } from './earlier.ts';
@@ -14,7 +15,7 @@ export interface PostOptions {
 }
 
 export type PostResult =
-  /** The pull request is closed, or has another head. Nothing was written. */
+  /** The pull request is closed, or has another head or base. Nothing was written. */
   { outcome: 'outdated' } | { outcome: 'posted'; url: string; open: Recorded[]; hasCheck: boolean };
 
 /** The fresh findings as they are now known: with an inline comment each, or else bound for the summary. */
@@ -35,9 +36,11 @@ async function writeSummary(github: GitHub, pull: PullAddress, old: Comment | un
     : github.request<Comment>('POST', commentsPath(pull), { body });
 }
 
-function conclusionOf({ error }: ReviewReport, open: Recorded[], { failOn }: PostOptions): Check['conclusion'] {
-  if (error || (failOn && open.some(({ severity }) => isAtLeast(severity, failOn)))) return 'failure';
-  return open.length > 0 ? 'neutral' : 'success';
+function conclusionOf(report: ReviewReport, open: Recorded[], { failOn }: PostOptions): Check['conclusion'] {
+  const isIncomplete = whyIncomplete(report) !== undefined;
+  if (report.error || (failOn && (isIncomplete || open.some(({ severity }) => isAtLeast(severity, failOn)))))
+    return 'failure';
+  return isIncomplete || open.length > 0 ? 'neutral' : 'success';
 }
 
 /**
@@ -53,19 +56,20 @@ export async function postReview(
   const account = await github.accountId();
   const posted = await readPosted(github, pull, account);
   const { state: pullState, head, base } = await getPull(github, pull);
-  if (pullState !== 'open' || head.sha !== report.head) return { outcome: 'outdated' };
+  if (pullState !== 'open' || head.sha !== report.head || base.ref !== (report.baseBranch ?? base.ref))
+    return { outcome: 'outdated' };
 
   const state = reconcile(posted.known, report);
   const known = [...state.known, ...(await postFresh(github, pull, account, state))];
   for (const [at, one] of state.known.entries()) if (one !== posted.known[at]) await updateComment(github, pull, one);
 
   // The summary records the head as reviewed, so it comes after all that a later review would not make up for.
-  const body = summaryBody(report, known, base.ref, posted.summary);
+  const body = summaryBody(report, known, posted.summary);
   const summary = await writeSummary(github, pull, posted.summaryComment, body);
   const open = known.filter(isOpen).map(({ finding }) => finding);
   const hasCheck = await setCheck(github, pull, report.head, {
     conclusion: conclusionOf(report, open, options),
-    title: report.error ? 'The review is incomplete' : headline(open),
+    title: whyIncomplete(report) ? 'The review is incomplete' : headline(open),
     summary: `See the [summary](${summary.html_url}) on the pull request.`,
   });
   return { outcome: 'posted', url: summary.html_url, open, hasCheck };

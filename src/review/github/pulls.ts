@@ -19,7 +19,9 @@ export interface Pull {
   body: string | null;
   html_url: string;
   updated_at: string;
-  base: { ref: string; sha: string; repo: { full_name: string; clone_url: string } };
+  /** Null once the account has been deleted. */
+  user: { login: string; type: string } | null;
+  base: { ref: string; sha: string; repo: { full_name: string; clone_url: string; private: boolean } };
   /** `repo` is null once a fork has been deleted. */
   head: { ref: string; sha: string; repo: { full_name: string } | null };
 }
@@ -34,6 +36,17 @@ export const pullPath = ({ repository, number }: PullAddress): string =>
   `${repositoryPath(repository)}/pulls/${number}`;
 
 export const getPull = (github: GitHub, pull: PullAddress): Promise<Pull> => github.request('GET', pullPath(pull));
+
+export async function mayWrite(github: GitHub, repository: string, login: string): Promise<boolean> {
+  const path = `${repositoryPath(repository)}/collaborators/${encodeURIComponent(login)}/permission`;
+  try {
+    // GitHub reports `maintain`, and a custom role above `write`, as `write`.
+    return ['admin', 'write'].includes((await github.request<{ permission: string }>('GET', path)).permission);
+  } catch (error) {
+    if (isRefusal(error, 404)) return false;
+    throw error;
+  }
+}
 
 type Wanted = Pick<NewPullRequest, 'title' | 'body' | 'draft'> & Pick<PullRequest, 'branch' | 'base' | 'commit'>;
 

@@ -1,5 +1,5 @@
 import { hash } from 'node:crypto';
-import type { Finding, ReviewReport } from '../../protocol/reviews.ts';
+import { isAtLeast, type Finding, type ReviewReport } from '../../protocol/reviews.ts';
 import { isOpen, type Known } from './earlier.ts';
 import { clip } from './markdown.ts';
 import type { Recorded } from './markers.ts';
@@ -33,7 +33,8 @@ function firstLines(code: string | undefined): string | undefined {
 
 function record({ inline, ...given }: Finding, at: number, head: string, key: string): Reported {
   const texts = { title: clip(given.title, MAX_TITLE_LENGTH), code: firstLines(given.code) };
-  const suggestion = given.suggestion === given.code ? undefined : given.suggestion;
+  const proposed = given.suggestion?.replaceAll('\r\n', '\n');
+  const suggestion = proposed === given.code ? undefined : proposed;
   return { inline, finding: { ...given, ...texts, suggestion, id: digest(key, at), head, report: key } };
 }
 
@@ -49,16 +50,19 @@ const words = (text = ''): string => text.replaceAll(/\s+/g, ' ').trim();
 const sameCode = (a: Recorded, b: Recorded): boolean => words(a.code) !== '' && words(a.code) === words(b.code);
 const sameTitle = (a: Recorded, b: Recorded): boolean => words(a.title.toLowerCase()) === words(b.title.toLowerCase());
 
+/** A graver finding under another title has something new to say. */
+const isNoWorse = (old: Recorded, next: Recorded): boolean => isAtLeast(old.severity, next.severity);
+
 /** The ways in which a finding repeats an earlier one in its file, the surest first. */
 const LIKENESSES: ((old: Recorded, next: Recorded, gap: number | undefined) => boolean)[] = [
   (old, next) => old.id === next.id,
   (old, next, lines) => sameCode(old, next) && sameTitle(old, next) && lines === 0,
   // Where GitHub shows the earlier one somewhere else, this is the same mistake made again.
   (old, next, lines = 0) => sameCode(old, next) && sameTitle(old, next) && lines === 0,
-  (old, next, lines = 0) => sameCode(old, next) && lines === 0,
+  (old, next, lines = 0) => sameCode(old, next) && isNoWorse(old, next) && lines === 0,
   (old, next, lines = 0) => sameTitle(old, next) && lines <= NEARBY_LINES,
   // The same commit was reviewed twice, as after a crash.
-  (old, next, lines) => old.head === next.head && next.line > 0 && lines === 0,
+  (old, next, lines) => old.head === next.head && next.line > 0 && isNoWorse(old, next) && lines === 0,
 ];
 
 /** Pairs each earlier finding with at most one of the report's. */
@@ -97,7 +101,9 @@ export function reconcile(known: Known[], report: ReviewReport): Reconciled {
     if (isOpen(one) && fixed.has(finding.id)) return { comment, finding: { ...finding, fixedIn: head } };
     const again = pairs.get(one)?.finding;
     if (!again) return one;
-    const { path, line, endLine, code, severity } = again;
+    const { path, line, endLine, code } = again;
+    // A milder finding on the same line must not take a grave one past the gate.
+    const { severity } = isNoWorse(finding, again) ? finding : again;
     // GitHub follows a line that only moves, so its comment needs no edit.
     if (comment?.line && path === finding.path && code === finding.code && severity === finding.severity) return one;
     return { comment, finding: { ...finding, path, line, endLine, code, severity, head } };

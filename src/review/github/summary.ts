@@ -1,5 +1,5 @@
-import { Severity, SKIP_REASONS, type ReviewReport, type Skipped } from '../../protocol/reviews.ts';
-import { count } from '../formats/text.ts';
+import { missedPaths, Severity, SKIP_REASONS, type ReviewReport, type Skipped } from '../../protocol/reviews.ts';
+import { count, whyIncomplete } from '../formats/text.ts';
 import { isOpen, type Known } from './earlier.ts';
 import { SEVERITY_LABELS } from './inline.ts';
 import { clip, codeBlock, inlineCode, MAX_BODY_LENGTH, safeLine, safeMarkdown } from './markdown.ts';
@@ -10,7 +10,6 @@ const MAX_PATH_LENGTH = 300;
 const MAX_SKIPPED_SHOWN = 50;
 /** In characters of their paths. With more, the next review takes in the whole change. */
 const MAX_UNREVIEWED_LENGTH = 15_000;
-const WORTH_ANOTHER_TRY = new Set<Skipped['reason']>(['budget', 'failed']);
 
 /** How much of each finding's text to keep, and how many findings to show and to remember. */
 interface Room {
@@ -63,8 +62,9 @@ const folded = (title: string, content: string): string =>
   content && `<details><summary>${title}</summary>\n\n${content}\n\n</details>`;
 
 function skippedList(skipped: Skipped[]): string {
+  const missed = new Set(missedPaths(skipped));
   const shown = skipped
-    .toSorted((a, b) => Number(WORTH_ANOTHER_TRY.has(b.reason)) - Number(WORTH_ANOTHER_TRY.has(a.reason)))
+    .toSorted((a, b) => Number(missed.has(b.path)) - Number(missed.has(a.path)))
     .slice(0, MAX_SKIPPED_SHOWN)
     .map(({ path, reason }) => `${pathOf(path)}: ${SKIP_REASONS[reason]}`);
   const more = skipped.length - shown.length;
@@ -72,14 +72,15 @@ function skippedList(skipped: Skipped[]): string {
 }
 
 function render(report: ReviewReport, text: string, known: Known[], { detail, shown }: Room): string {
-  const { head, since, error } = report;
+  const { head, since } = report;
+  const gap = whyIncomplete(report);
   const open = known.filter(isOpen);
   const visible = open.slice(0, shown);
   const outside = visible.filter(({ comment }) => !comment).map((one) => inFull(one, detail));
   const fixed = known.filter((one) => !isOpen(one));
   const parts = [
     `### Bulkhead review: ${headline(open.map(({ finding }) => finding))}`,
-    error && `**The review is incomplete.** ${safeLine(clip(error.message, 500))}`,
+    gap && `**The review is incomplete.** ${safeLine(clip(gap, 500))}`,
     safeMarkdown(text, MAX_TEXT_LENGTH),
     list(visible.filter(({ comment }) => comment).map(heading)),
     outside.length > 0 && `#### Without an inline comment\n\n${outside.join('\n\n---\n\n')}`,
@@ -92,20 +93,20 @@ function render(report: ReviewReport, text: string, known: Known[], { detail, sh
 }
 
 /** The summary comment, as full as GitHub's limit allows. */
-export function summaryBody(report: ReviewReport, all: Known[], base?: string, earlier?: Summary): string {
+export function summaryBody(report: ReviewReport, all: Known[], earlier?: Summary): string {
   const rank = (one: Known): number => (isOpen(one) ? Severity.options.indexOf(one.finding.severity) : -1);
   const known = all.toSorted((a, b) => rank(b) - rank(a));
-  const unreviewed = report.skipped.filter(({ reason }) => WORTH_ANOTHER_TRY.has(reason)).map(({ path }) => path);
+  const unreviewed = missedPaths(report.skipped);
   const progress =
     unreviewed.join().length <= MAX_UNREVIEWED_LENGTH ? { head: report.head, unreviewed } : { unreviewed: [] };
   // A second run on one commit has nothing to add to what the first said.
-  const isRerun = earlier && report.since === report.head && earlier.unreviewed.length === 0;
+  const isRerun = earlier && report.since === report.head && earlier.unreviewed.join() === unreviewed.join();
   const text = isRerun ? earlier.text : clip(report.summary, MAX_TEXT_LENGTH);
   const outside = known.filter(({ comment }) => !comment);
   let body = '';
   for (const room of rooms(known.length)) {
     const findings = outside.slice(0, room.remembered).map(({ finding }) => trimmed(finding, room.detail));
-    body = summaryMarker({ ...progress, base, text, findings }) + render(report, text, known, room);
+    body = summaryMarker({ ...progress, base: report.baseBranch, text, findings }) + render(report, text, known, room);
     if (body.length <= MAX_BODY_LENGTH) break;
   }
   return body;

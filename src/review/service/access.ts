@@ -3,7 +3,8 @@ import { BulkheadError } from '../../protocol/errors.ts';
 import type { Store } from '../../store/store.ts';
 import { secretFor, type TenantPolicy } from '../../tenants/policy.ts';
 import { appMissing, type GitHubApp, type Permissions } from '../app/github-app.ts';
-import { GitHub, GITHUB_API_URL } from '../github/client.ts';
+import { GITHUB_API_URL } from '../github/addresses.ts';
+import { GitHub } from '../github/client.ts';
 import type { RemoteSource } from '../types.ts';
 import type { PullTarget, StoredRequest } from './records.ts';
 
@@ -64,6 +65,17 @@ export class Access {
       ? { apiUrl, token: () => secretFor(policy, tenant, secret, apiUrl) }
       : { apiUrl: app?.config.apiUrl, token: this.#appTokens(tenant, target, permissions, signal) };
     return new GitHub({ ...means, fetch: guard.fetch.bind(guard), signal, maxWaitMs: 0 });
+  }
+
+  /** For ending a check run, which has to work after disconnecting too, unless another tenant has taken over. */
+  async forLastCheck(tenant: string, target: PullTarget, signal: AbortSignal): Promise<GitHub> {
+    const { store, guard, app } = this.#options;
+    const { installation, pullRequest } = target;
+    const permissions = { checks: 'write' } as const;
+    if (!app || installation === undefined || (await store.findGitHubInstallation(installation)))
+      return this.github(tenant, target, permissions, signal);
+    const token = await app.mintToken(installation, pullRequest.repository, permissions, signal);
+    return new GitHub({ apiUrl: app.config.apiUrl, token, fetch: guard.fetch.bind(guard), signal, maxWaitMs: 0 });
   }
 
   /** Checks the binding before each request, so that unbinding stops a job on any server. */

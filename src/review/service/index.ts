@@ -49,7 +49,7 @@ export function openReviewService(options: ReviewServiceOptions) {
   });
   outbox.define<string>(RELEASE_JOB, {
     ...THROUGH_AN_OUTAGE,
-    run: async (job) => (await import('./review-job.ts')).releaseReview(parts, job),
+    run: async (job) => (await import('./release-job.ts')).releaseReview(parts, job),
   });
   if (!app) return { reviews, installations };
 

@@ -1,10 +1,10 @@
 import { addAbortListener } from 'node:events';
-import { BulkheadError, isErrorOf, type ErrorBody } from '../../protocol/errors.ts';
+import { BulkheadError, isErrorOf } from '../../protocol/errors.ts';
 import type { Settlement } from '../../protocol/messages.ts';
 import type { ReviewReport } from '../../protocol/reviews.ts';
 import { jobCancelled, type Job } from '../../runtime/outbox/job.ts';
 import type { ReviewRow } from '../../store/reviews.ts';
-import { abortReview, conversationsOf } from '../conversations.ts';
+import { conversationsOf } from '../conversations.ts';
 import { resolveCommit, resolveHead } from '../git/commits.ts';
 import { withRepository } from '../git/open.ts';
 import { setCheck } from '../github/check.ts';
@@ -21,7 +21,9 @@ import { aborted, OUTDATED } from './reviews.ts';
 /** A pull request's review waits out an outage of GitHub. A URL that does not answer is more likely wrong. */
 const MAX_URL_FAILURES = 2;
 
-type Pinned = Pick<ReviewRequest, 'base' | 'head' | 'headRef' | 'title' | 'description' | 'earlier'> & { url: string };
+type Pinned = Pick<ReviewRequest, 'base' | 'baseBranch' | 'head' | 'headRef' | 'title' | 'description' | 'earlier'> & {
+  url: string;
+};
 
 /** Branches move, but reviewers who were started before a crash stay with their commits. */
 async function pin(parts: Parts, row: ReviewRow, signal: AbortSignal): Promise<Pinned> {
@@ -41,6 +43,7 @@ async function pin(parts: Parts, row: ReviewRow, signal: AbortSignal): Promise<P
   return {
     url: base.repo.clone_url,
     base: base.sha,
+    baseBranch: base.ref,
     head: head.sha,
     headRef: `refs/pull/${number}/head`,
     title,
@@ -121,33 +124,4 @@ export async function runReviewJob(parts: Parts, job: Job<string>): Promise<void
     if (mayPass(error) && !isBadUrl && !(await isFromReviewer(parts, row, error))) throw error;
     await parts.reviews.end(row, error.toJSON());
   }
-}
-
-/** Deletes a review's conversations and workspaces, and ends the check run of one that did not get to post. */
-export async function releaseReview(parts: Parts, { tenant, payload: id, signal }: Job<string>): Promise<void> {
-  const { reviews } = parts.store.forTenant(tenant);
-  const row = await reviews.get(id);
-  if (!row) return;
-  await abortReview(parts, tenant, id);
-  for (const key of (await conversationsOf(parts, tenant, id)).reverse()) {
-    await parts.runtime.conversations.delete(key, signal).catch((error: unknown) => {
-      if (!isErrorOf(error, 'stream_not_found')) throw error;
-    });
-  }
-  await reviews.update(id, [row.state], { released: 1, conversations: '[]' });
-
-  const { pullRequest, post } = requestOf(row);
-  // One that was aborted in the queue never began a check run. One that failed there still has to say so.
-  const wasSeen = row.state === 'failed' || row.pinned !== null || row.report !== null;
-  if (!post || !row.error || !row.head || !wasSeen) return;
-  // One that was queued behind it has had its turn first, and the check run is now that one's.
-  if ((await reviews.repeatsOf(row)).some((later) => requestOf(later).post)) return;
-  // The repository may be public, and the error's words are for the tenant alone.
-  const summary = `\`${(JSON.parse(row.error) as ErrorBody).type}\`. \`GET /v1/reviews/${id}\` has the reason.`;
-  const check =
-    row.state === 'failed'
-      ? ({ conclusion: 'failure', title: 'The review failed', summary } as const)
-      : ({ conclusion: 'cancelled', title: 'The review was aborted', summary } as const);
-  const github = parts.access.github(tenant, targetOf(row), { checks: 'write' }, signal);
-  await setCheck(github, pullRequest!, row.head, check);
 }

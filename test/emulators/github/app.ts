@@ -106,8 +106,9 @@ export class AppEmulator {
   }
 
   /** As things stand now. It can be delivered later, and more than once. */
-  pullEvent(pull: Pull, action: string) {
-    return this.#event('pull_request', pull.repository, { action, number: pull.number, pull_request: pull.json() });
+  pullEvent(pull: Pull, action: string, changes?: object) {
+    const fields = { action, number: pull.number, pull_request: pull.json(), changes };
+    return this.#event('pull_request', pull.repository, fields);
   }
 
   rerunEvent(repository: Repository) {
