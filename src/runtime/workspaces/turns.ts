@@ -1,6 +1,11 @@
 /** First come, first served access to each key, within this process. */
 export class Turns {
   readonly #queues = new Map<string, Set<() => void>>();
+  readonly #atOnce: number;
+
+  constructor(atOnce = 1) {
+    this.#atOnce = atOnce;
+  }
 
   anyTaken(keyPrefix: string): boolean {
     return this.#queues.keys().some((key) => key.startsWith(keyPrefix));
@@ -18,12 +23,11 @@ export class Turns {
     const { promise, resolve, reject } = Promise.withResolvers<void>();
     const leave = (): void => {
       if (!queue.delete(resolve)) return;
-      const [next] = queue;
-      if (next) next();
-      else this.#queues.delete(key);
+      for (const next of queue.values().take(this.#atOnce)) next();
+      if (queue.size === 0) this.#queues.delete(key);
     };
     queue.add(resolve);
-    if (queue.size === 1) return leave;
+    if (queue.size <= this.#atOnce) return leave;
 
     const onAbort = () => reject(signal.reason);
     signal.addEventListener('abort', onAbort);

@@ -344,3 +344,28 @@ describe('a hostile repository', () => {
     await checkOut(await bring(repository, { ref }));
   });
 });
+
+test("a tenant's clones wait for each other past the limit, and another tenant's do not", async () => {
+  const importer = createGitImporter({ cacheFolder, guard, limits: { atOnce: 2 } });
+  const open = new Map<string, () => void>();
+  const use = (tenant, name) =>
+    importer.withClone(
+      { tenant, url: `http://${server.host}/${name}` },
+      new AbortController().signal,
+      () => new Promise<void>((resolve) => open.set(name, resolve)),
+    );
+  const names = () => [...open.keys()].sort().join('');
+  const all = [use('one', 'a'), use('one', 'b'), use('one', 'c'), use('one', 'd')];
+  await expect.poll(names, { timeout: 20_000 }).toContain('ab');
+  all.push(use('two', 'x'));
+  await expect.poll(names, { timeout: 20_000 }).toBe('abx');
+  for (const [ended, now] of [
+    ['b', 'abcx'],
+    ['c', 'abcdx'],
+  ]) {
+    open.get(ended)!();
+    await expect.poll(names, { timeout: 20_000 }).toBe(now);
+  }
+  for (const end of open.values()) end();
+  await Promise.all(all);
+});

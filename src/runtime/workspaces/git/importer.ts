@@ -131,22 +131,21 @@ export function createGitImporter(options: GitImporterOptions): GitImporter {
   const cache = new RepositoryCache(resolve(options.cacheFolder), limits);
   // The cache needs no lock. Taking turns only keeps a burst of imports from each downloading the same commits.
   const turns = new Turns();
+  const ofTenants = new Turns(limits.atOnce);
 
   const inTurn: GitImporter['withClone'] = async ({ tenant, url, token }, signal, use) => {
     const remote = new GitRemote(options.guard, url, token);
     const key = cacheKey(tenant, remote.url);
     const work = (repository: string) => use({ git: { repository, signal, timeoutMs }, remote, limits });
-    const endTurn = await turns.take(key, signal);
-    try {
-      const cached = await cache.has(key);
-      return await cache.use(key, 'cached', work).catch((error: unknown) => {
-        // The cause may be damage to the cache, as from a power cut.
-        if (cached && !signal.aborted && !(error instanceof BulkheadError)) return cache.use(key, 'empty', work);
-        throw error;
-      });
-    } finally {
-      endTurn();
-    }
+    using held = new DisposableStack();
+    held.defer(await turns.take(key, signal));
+    held.defer(await ofTenants.take(tenant, signal));
+    const cached = await cache.has(key);
+    return await cache.use(key, 'cached', work).catch((error: unknown) => {
+      // The cause may be damage to the cache, as from a power cut.
+      if (cached && !signal.aborted && !(error instanceof BulkheadError)) return cache.use(key, 'empty', work);
+      throw error;
+    });
   };
 
   const withClone: GitImporter['withClone'] = async (access, signal, work) => {

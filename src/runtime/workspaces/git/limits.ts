@@ -14,6 +14,8 @@ export const DEFAULT_LIMITS = {
   downloadBytes: 1024 * MIB,
   /** One import, from start to end. */
   timeoutMs: 10 * 60_000,
+  /** One tenant's fetches on one server. Each takes processes and disk that no limit of the tenant's counts. */
+  atOnce: 8,
   /** All tenants' caches together. */
   cacheBytes: 5120 * MIB,
   /** Each fetch adds a pack to its cache. Past this many they are made into one, without what no ref needs. */
