@@ -9,10 +9,10 @@ export type Dimension = (typeof DIMENSIONS)[number];
 
 const LAST_TIME = Date.UTC(9999, 0);
 const isoTime = z.union([z.iso.date(), z.iso.datetime({ offset: true })]).transform(Date.parse);
-const QueryTime = z.union(
-  [queryNumber(0, LAST_TIME), isoTime],
-  'must be milliseconds since 1970, a date such as 2027-01-31, or a time such as 2027-01-31T12:00:00Z',
-);
+const TIME_FORMS = 'must be milliseconds since 1970, a date such as 2027-01-31, or a time such as 2027-01-31T12:00:00Z';
+/** Seconds, a year or 20270131 would be taken for a moment in 1970, and give a wrong bill without a word. */
+const milliseconds = queryNumber(0, LAST_TIME).refine((ms) => ms === 0 || ms >= 1e11, TIME_FORMS);
+const QueryTime = z.union([milliseconds, isoTime], TIME_FORMS);
 
 const Grouping = z
   .string()

@@ -79,6 +79,8 @@ export function reportTests(server: TestServer) {
 
   test.each([
     [{ from: 'yesterday' }, /from: must be/],
+    [{ from: '20260130' }, /from: must be milliseconds/],
+    [{ to: START / 1000 }, /to: must be milliseconds/],
     [{ from: '2026-02-30' }, /from: must be/],
     [{ from: '2026-02-02', to: '2026-02-01' }, /from is after to/],
     [{ by: ['labels'] }, /must be agent, model/],
@@ -90,7 +92,7 @@ export function reportTests(server: TestServer) {
 
   test('CSV holds no formula, and no exponent', async () => {
     const tenant = await server.tenant();
-    const owners = ['+1', '-1', '=HYPERLINK("x","y")', '@a', 'a,b'];
+    const owners = ['+1', '-1', '=HYPERLINK("x","y")', '@a', 'a,b', 'a;b;=1+1;'];
     await record(
       tenant,
       owners.map((owner) => costing(30, { owner })),
@@ -101,7 +103,7 @@ export function reportTests(server: TestServer) {
     expect(response.headers.get('content-type')).toBe('text/csv; charset=utf-8');
     const [head, ...rows] = (await response.text()).trimEnd().split('\r\n');
     expect(head).toMatch(/^"start","owner","turns","inputTokens",/);
-    const cells = [`"'+1"`, `"'-1"`, `"'=HYPERLINK(""x"",""y"")"`, `"'@a"`, '"a,b"'];
+    const cells = [`"'+1"`, `"'-1"`, `"'=HYPERLINK(""x"",""y"")"`, `"'@a"`, '"a,b"', `"a;b;'=1+1;"`];
     expect(rows).toEqual(cells.map((cell) => `"2026-01-30T00:00:00Z",${cell},1,0,0,0,0,0.000000030,0,0`));
   });
 

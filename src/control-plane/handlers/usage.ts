@@ -1,5 +1,5 @@
 import type { usageRoutes } from '../../protocol/routes/usage.ts';
-import { columnsOf, UsageTotal, type UsageQuery } from '../../protocol/usage-reports.ts';
+import type { UsageQuery } from '../../protocol/usage-reports.ts';
 import { setBudget } from '../../runtime/conversations/budget.ts';
 import { reportUsage } from '../../tenants/usage.ts';
 import { Reply } from '../http/exchange.ts';
@@ -18,22 +18,8 @@ export function usageHandlers({ store, tenants }: Services): Handlers<keyof type
       { byTenant, signal },
     );
     if (query.format === 'json') return found;
-
-    const columns = columnsOf(query, byTenant);
-    const measures = UsageTotal.keyof().options;
-    const rows = found.items.map((item) => [
-      ...Object.values(columns).map((cellOf) => cellOf(item)),
-      ...measures.map((name) => item[name]),
-    ]);
-    const { stringify } = await import('csv-stringify/sync');
-    const csv = stringify([[...Object.keys(columns), ...measures], ...rows], {
-      escape_formulas: true,
-      quoted_string: true,
-      record_delimiter: 'windows',
-      // A small cost would be written with an exponent.
-      cast: { number: (value) => (value > 0 && value < 1e-6 ? value.toFixed(9) : String(value)) },
-    });
-    return Reply.download('text/csv; charset=utf-8', csv, {
+    const { toCsv } = await import('../../tenants/usage-csv.ts');
+    return Reply.download('text/csv; charset=utf-8', toCsv(found, query, byTenant), {
       'content-disposition': 'attachment; filename="usage.csv"',
     });
   }
