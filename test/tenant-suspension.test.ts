@@ -1,13 +1,17 @@
 import { once } from 'node:events';
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
+import { canEmulate } from './emulators/shared/machine.ts';
 import { startCli } from './support/cli.ts';
 import { bash, describeDatabases, eventually, TestTenant, useServer } from './support/server.ts';
 import { TestSocket } from './support/sockets.ts';
-import { ApiWorkspace, isAlive, lingering, refusalOf, workspaceOf } from './support/workspace.ts';
+import { useVendors } from './support/vendors.ts';
+import { ApiWorkspace, isAlive, layoutOf, lingering, refusalOf, workspaceOf } from './support/workspace.ts';
+
+const vendors = useVendors();
 
 describeDatabases('suspending a tenant', (database) => {
-  const server = useServer({ database });
+  const server = useServer(() => ({ database, env: vendors.env }));
   const suspend = (tenant: string) => server.admin.call('suspendTenant', { params: { tenant } });
   const resume = (tenant: string) => server.admin.call('resumeTenant', { params: { tenant } });
 
@@ -17,7 +21,10 @@ describeDatabases('suspending a tenant', (database) => {
     const { child, output, result } = startCli(['serve', '--port', '0', '--data-dir', join(server.folder, 'other')], {
       env: server.env,
     });
-    onTestFinished(async () => void (child.kill(), await result));
+    onTestFinished(async () => {
+      child.kill();
+      await result;
+    });
     await once(child.stdout, 'data');
     return new TestTenant({ url: /listening on (\S+)/.exec(output.stdout)![1] } as never, id, token);
   }
@@ -37,7 +44,7 @@ describeDatabases('suspending a tenant', (database) => {
     const foreground = refusalOf(workspace.exec(lingering('foreground')));
     await eventually(() => workspace.names()).toEqual(['foreground', 'left', 'pid']);
     const pids = await Promise.all([
-      (await workspaceOf(chat)).read('pid'),
+      workspaceOf(chat).then((own) => own.read('pid')),
       ...['foreground', 'left', 'pid'].map((name) => workspace.read(name)),
     ]);
 
@@ -55,6 +62,18 @@ describeDatabases('suspending a tenant', (database) => {
     expect(await workspace.command(command)).toMatchObject({ state: 'killed' });
     await eventually(() => workspace.names()).toHaveLength(3);
     expect(await chat.run([{ text: 'Back' }])).toMatchObject({ outcome: 'completed' });
+  });
+
+  test.runIf(canEmulate)("puts a vendor's sandbox to sleep, where an export leaves it", async () => {
+    const tenant = await server.tenant({ providers: ['e2b'], operatorProviders: ['e2b'] });
+    const workspace = await ApiWorkspace.create(tenant, { provider: 'e2b' });
+    await workspace.write('file', 'kept');
+    await suspend(tenant.id);
+    expect(vendors.of(tenant)).toMatchObject([{ awake: false }]);
+    const archive = await server.admin.open('exportTenant', { params: { tenant: tenant.id } });
+    const layout = layoutOf(Buffer.from(await archive.arrayBuffer()));
+    expect(layout[`workspaces/${workspace.id}/files/file`].bytes.toString()).toBe('kept');
+    expect(vendors.of(tenant)).toMatchObject([{ awake: false }]);
   });
 
   test('keeps its jobs waiting until it is resumed', async () => {
