@@ -248,7 +248,9 @@ describe('the cache', () => {
       await createGitImporter({ cacheFolder: '${cacheFolder}', guard })
         .import({ tenant: 'one', url: '${repository.url}' }, null, new AbortController().signal);`;
     const child = spawn(process.execPath, ['--input-type=module', '-e', script], { stdio: 'inherit' });
-    await expect.poll(() => globSync(`${cacheFolder}/work.*/objects/pack/tmp_*`), { timeout: 30_000 }).toHaveLength(1);
+    await expect
+      .poll(() => globSync(`${cacheFolder}/*-work.*/objects/pack/tmp_*`), { timeout: 30_000 })
+      .toHaveLength(1);
     const stalled = server.requests.at(-1).socket;
     child.kill('SIGKILL');
     await once(child, 'exit');
