@@ -62,7 +62,8 @@ function affordable(files: ChangedFile[], budget: number): Set<ChangedFile> {
 /** Where room is short, it is enough to know of a deleted file that it is gone. */
 function abridged(files: ChangedFile[], budget: number): ChangedFile[] {
   const fits = files.reduce((sum, file) => sum + sizeOf(file), 0) <= budget;
-  return files.map((file) => (fits || file.status !== 'deleted' ? file : { ...file, hunks: [], tooLarge: true }));
+  const isCut = ({ status, tooLarge }: ChangedFile) => status === 'deleted' && (tooLarge || !fits);
+  return files.map((file) => (isCut(file) ? { ...file, hunks: [], tooLarge: true } : file));
 }
 
 /** Neighbouring paths go to the same reviewer. A file is either reviewed whole or left out. */
