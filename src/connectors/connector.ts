@@ -25,6 +25,8 @@ export interface Connector {
   readonly transactional: boolean;
   /** Whether a sandbox has files as soon as it is created, as when it is the current folder. */
   readonly startsWithFiles?: boolean;
+  /** Whether its sandboxes are under `BULKHEAD_LOCAL_ROOT`, where only the servers that share that folder reach them. */
+  readonly onLocalDisk?: boolean;
   /** What the model should know about this provider's shell. Added to the description of the bash tool. */
   readonly shellNotes?: string;
   /** Follows `shellNotes`, for a workspace with this `network`. */

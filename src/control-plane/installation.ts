@@ -56,7 +56,9 @@ export function readMasterKeys({ masterKey, nextMasterKey, dataDir }: Config): M
 
 export async function openInstallation(config: Config, logger: Logger): Promise<Installation> {
   const keys = readMasterKeys(config);
-  const store = await (config.databaseUrl ? openSharedStore(config.databaseUrl, logger) : openDataFile(config.dataDir));
+  const store = await (config.databaseUrl
+    ? openSharedStore(config.databaseUrl, config, logger)
+    : openDataFile(config.dataDir));
   return unlock(store, keys).catch(async (error: unknown) => {
     await store.close();
     throw error;
@@ -89,9 +91,9 @@ export async function unlock(store: Store, masterKeys: MasterKeys): Promise<Inst
   return { id, store, vault, masterKeys, signingKeys, tokens: new Tokens(store, signingKeys, id) };
 }
 
-async function openSharedStore(url: string, logger: Logger): Promise<Store> {
+async function openSharedStore(url: string, { postgres }: Config, logger: Logger): Promise<Store> {
   try {
-    return await openStore(await openPostgres(url, logger));
+    return await openStore(await openPostgres(url, logger, postgres));
   } catch (cause) {
     if (cause instanceof BulkheadError) throw cause;
     const { message, code } = cause as NodeJS.ErrnoException;

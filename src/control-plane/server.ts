@@ -81,7 +81,7 @@ export async function startServer(
   });
   const app = createApp({
     handlers: withinReach(services, handlers),
-    checkReady: () => (draining ? Promise.reject(stopping()) : store.installation.ping()),
+    checkReady: () => (draining ? Promise.reject(stopping()) : runtime.presence.checkDatabase()),
     authenticate: authenticator(services, cors),
     limiters: runtime.limiters,
     open,

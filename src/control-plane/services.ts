@@ -6,6 +6,7 @@ import type { Logger } from '../platform/logger.ts';
 import { BulkheadError } from '../protocol/errors.ts';
 import { openReviewService } from '../review/service/index.ts';
 import { openRuntime } from '../runtime/runtime.ts';
+import { Disks, nameOfDisk } from '../runtime/workspaces/disks.ts';
 import { tryLockFolder } from '../store/folder-lock.ts';
 import { ListingCaches } from '../store/trees/tree-store.ts';
 import { Audit } from '../tenants/audit.ts';
@@ -70,6 +71,8 @@ export async function openServices(config: Config, logger: Logger, cleanUp: Asyn
     listings,
     git: { cacheFolder: join(dataDir, 'git'), guard },
     times: config.times,
+    overloadMs: config.overloadMs,
+    disks: store.shared ? new Disks(await nameOfDisk(config.localRoot), config.retiredDisks) : undefined,
     logger,
   });
   cleanUp.defer(() => providers.closeAfter(runtime.close()));

@@ -88,6 +88,8 @@ export const ERROR_STATUS = {
   provider_unavailable: 503,
   runtime_unavailable: 503,
   lease_lost: 503,
+  overloaded: 503,
+  workspace_elsewhere: 503,
   submission_timeout: 504,
   tool_timeout: 504,
   git_timeout: 504,

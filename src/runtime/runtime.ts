@@ -9,27 +9,38 @@ import type { Dispatch } from './conversations/run-host.ts';
 import { Runner } from './conversations/runner.ts';
 import { createLimiters } from './limits/index.ts';
 import { Outbox } from './outbox/outbox.ts';
-import { announce } from './presence.ts';
+import { Presence } from './presence.ts';
 import { Runs } from './runs.ts';
 import { sampleStorage } from './storage-samples.ts';
+import { Disks } from './workspaces/disks.ts';
 import { createWorkspaceServices, type WorkspaceServicesOptions } from './workspaces/index.ts';
 
-/** How soon a reader sees what another server has written. */
-const FEED_POLL_MS = 200;
-
-export interface RuntimeOptions extends Omit<WorkspaceServicesOptions, 'runner' | 'tasks' | 'execSlots'> {
+export interface RuntimeOptions extends Omit<
+  WorkspaceServicesOptions,
+  'runner' | 'presence' | 'disks' | 'tasks' | 'execSlots'
+> {
   agents: AgentSource;
+  /** These two count only where the database is shared. */
+  disks?: Disks | undefined;
+  overloadMs?: number;
 }
 
 export type Runtime = Awaited<ReturnType<typeof openRuntime>>;
 
 /** Durable work, with no HTTP. Messages run as soon as they are sent; older work and housekeeping wait for `resume`. */
 export async function openRuntime(options: RuntimeOptions) {
-  const { store, agents, logger } = options;
-  const presence = await announce(store, logger);
+  const { store, agents, disks = new Disks(), logger } = options;
+  const presence = await Presence.announce(store, disks.own, logger);
   const tasks = new Tasks(logger);
-  const limiters = createLimiters(store, presence.id);
-  const services = createWorkspaceServices({ ...options, runner: presence.id, tasks, execSlots: limiters.execs });
+  const limiters = createLimiters(store, presence, options.overloadMs);
+  const services = createWorkspaceServices({
+    ...options,
+    runner: presence.id,
+    presence,
+    disks,
+    tasks,
+    execSlots: limiters.execs,
+  });
   const feed = new Feed(store, limiters.loop);
   const dispatch: Dispatch = (key, message, conditions) => conversations.dispatch(key, message, conditions);
   const runner = new Runner({
@@ -44,16 +55,17 @@ export async function openRuntime(options: RuntimeOptions) {
   });
   const conversations = new Conversations({ ...options, services, runner, feed });
   const outbox = new Outbox({ store, runner: presence.id, logger });
+  presence.on('lapse', () => outbox.interruptAll());
   const drain = async (giveUp: AbortSignal) => void (await Promise.all([runner.drain(giveUp), outbox.drain(giveUp)]));
 
   const chores: Chore[] = [
-    { name: 'look for work', everyMs: 1000, pass: () => runner.reconcile() },
+    ...runner.chores,
     ...services.chores,
     ...limiters.chores,
     ...outbox.chores,
     sampleStorage(store, options.times.meterEveryMs),
   ];
-  if (store.shared) chores.push({ name: 'follow other servers', everyMs: FEED_POLL_MS, pass: () => feed.poll() });
+  if (store.shared) chores.push(feed.chore);
   let repeating: ReturnType<typeof repeat>[] = [];
 
   return {
@@ -66,12 +78,14 @@ export async function openRuntime(options: RuntimeOptions) {
 
     resume(): void {
       repeating = chores.map((chore) => repeat(chore, logger));
+      if (store.shared) repeating.push(store.wakeups.listen(logger));
     },
 
     /** Lets running submissions and jobs finish until `giveUp`, and leaves the rest to the next server. */
     drain,
 
     async close(): Promise<void> {
+      presence.isLeaving = true;
       await drain(AbortSignal.abort());
       await Promise.all(repeating.map((chore) => chore.stop()));
       services.stop();

@@ -65,6 +65,7 @@ export function hostConnector(host: HostProvider): Connector {
     provider,
     shellNotes,
     transactional: false,
+    onLocalDisk: true,
     checkOptions,
     create: (workspace) =>
       withFileErrors('', () => {

@@ -2,6 +2,7 @@ import { DatabaseSync, type SQLInputValue } from 'node:sqlite';
 import { Kysely, PostgresDialect, sql, SqliteDialect, type RawBuilder, type SqliteStatement } from 'kysely';
 import { LRUCache } from 'lru-cache';
 import type { Logger } from '../platform/logger.ts';
+import type { PostgresLinks, PostgresOptions } from './postgres-links.ts';
 import type { Db } from './schema.ts';
 
 /** A connection, and everything in which SQLite and Postgres differ. */
@@ -12,19 +13,23 @@ export interface Database {
   kind: 'sqlite' | 'postgres';
   /** Whether other servers can be using it. */
   shared: boolean;
+  /** Only where it is shared. */
+  links?: PostgresLinks;
   types: { text: string; integer: string; bytes: string };
   /** Ends the definition of a table whose rows are small. */
   compactTable: string;
   /** The database's own clock, in ms. */
   now: RawBuilder<number>;
   /** Locks the selected rows of `table` until the transaction ends. */
-  forUpdate: (table: string) => RawBuilder<unknown>;
+  forUpdate: (table: string, busy?: 'skip locked') => RawBuilder<unknown>;
   /** Keeps other transactions from taking these names until this one ends. Undefined where only one runs at a time. */
   lock: (...names: string[]) => RawBuilder<unknown> | undefined;
   /** The text under one key of a JSON object. The key holds no quote. */
   jsonField: (column: string, key: string) => RawBuilder<string | null>;
   /** Keeps other servers from migrating until the transaction ends. */
   lockSchema: RawBuilder<unknown>;
+  /** Makes the transaction fail instead of waiting long for a lock. */
+  impatience: RawBuilder<unknown>;
   /** Selects a row if the table of migrations exists. */
   hasMigrations: RawBuilder<unknown>;
 }
@@ -59,6 +64,7 @@ export function openSqlite(path: string): Database {
     lock: () => undefined,
     jsonField: (column, key) => sql`json_extract(${sql.ref(column)}, ${`$."${key}"`})`,
     lockSchema: sql`select 1`,
+    impatience: sql`select 1`,
     hasMigrations: sql`select 1 from sqlite_schema where name = 'migrations'`,
   };
 }
@@ -73,37 +79,29 @@ function prepare(database: DatabaseSync, text: string): SqliteStatement {
   };
 }
 
-export async function openPostgres(url: string, logger: Logger): Promise<Database> {
-  const { Pool, TypeOverrides, types } = await import('pg');
+export async function openPostgres(url: string, logger: Logger, options: PostgresOptions = {}): Promise<Database> {
+  const { PostgresLinks } = await import('./postgres-links.ts');
   const { tenantHandles } = await import('./bound-postgres.ts');
-  const overrides = new TypeOverrides();
-  overrides.setTypeParser(types.builtins.INT8, Number);
-  const pool = new Pool({
-    connectionString: url,
-    types: overrides,
-    connectionTimeoutMillis: 10_000,
-    keepAlive: true,
-    // A server that freezes in a commit must not hold its locks for long.
-    idle_in_transaction_session_timeout: 10_000,
-  });
-  // Without listeners, a connection that breaks between two queries would end the process.
-  pool.on('connect', (client) => client.on('error', () => {}));
-  pool.on('error', (error) => logger.warn({ reason: error.message }, 'Lost a database connection'));
+  const links = new PostgresLinks(url, logger, options);
+  const { pool } = links;
   return {
     db: new Kysely({ dialect: new PostgresDialect({ pool }) }),
     boundTo: tenantHandles(pool),
+    links,
     kind: 'postgres',
     shared: true,
     // Byte order, as in SQLite, whatever the database's locale.
     types: { text: 'text collate "C"', integer: 'bigint', bytes: 'bytea' },
     compactTable: '',
     now: sql`(extract(epoch from clock_timestamp()) * 1000)::bigint`,
-    forUpdate: (table) => sql`for update of ${sql.ref(table)}`,
+    forUpdate: (table, busy) => sql`for update of ${sql.ref(table)} ${sql.raw(busy ?? '')}`,
     // In one order, so that two transactions cannot wait for each other.
     lock: (...names) =>
       sql`select pg_advisory_xact_lock(hashtextextended(name, 0)) from unnest(${names.sort()}::text[]) name`,
     jsonField: (column, key) => sql`(${sql.ref(column)}::json ->> ${key}::text)`,
     lockSchema: sql`select pg_advisory_xact_lock(hashtext('bulkhead migrations'))`,
+    // Less than it takes Postgres to look for a deadlock, of which a running server could be the victim.
+    impatience: sql`set local lock_timeout = 400`,
     hasMigrations: sql`select 1 where to_regclass('migrations') is not null`,
   };
 }

@@ -8,7 +8,7 @@ import type { Database } from './dialects.ts';
 import { answerHolds } from './holds.ts';
 import { LimitChecks } from './limit-checks.ts';
 import { saveChanges } from './save-changes.ts';
-import type { ConversationKey } from './schema.ts';
+import type { ConversationKey, ConversationRow, Db } from './schema.ts';
 import { toPublicError } from './storage-error.ts';
 import { loadOf } from './tally.ts';
 import { addToTotals, type Quotas } from './totals.ts';
@@ -19,6 +19,8 @@ const MAX_WRITES = 128;
 export interface WriteOptions {
   /** Gives the change an `account`. For a tenant with limits, servers make such writes one after another. */
   checked?: boolean;
+  /** If another server has the row locked, the change finds no conversation instead of waiting. */
+  skipLocked?: boolean;
 }
 
 export const CHECKED: WriteOptions = { checked: true };
@@ -26,6 +28,7 @@ export const CHECKED: WriteOptions = { checked: true };
 interface Write extends PromiseWithResolvers<unknown>, WriteOptions {
   key: ConversationKey;
   apply: (change: Change) => unknown;
+  since: number;
 }
 
 export { keyText };
@@ -43,9 +46,11 @@ export class GroupCommit extends EventEmitter<{ commit: [Change] }> {
   readonly #detached = AsyncLocalStorage.snapshot();
   readonly #quotas: Quotas;
   readonly #findLocked: ReturnType<typeof conversationFinder>;
+  readonly #findUnlocked: ReturnType<typeof conversationFinder>;
   readonly #queue = new WriteQueue<Write>();
   readonly #paced = new Set<Write>();
   #committing: Write[] = [];
+  #committingSince = 0;
   #draining = false;
 
   constructor(database: Database, quotas: Quotas) {
@@ -53,6 +58,7 @@ export class GroupCommit extends EventEmitter<{ commit: [Change] }> {
     this.#quotas = quotas;
     this.#database = database;
     this.#findLocked = conversationFinder(database.forUpdate('c'));
+    this.#findUnlocked = conversationFinder(database.forUpdate('c', 'skip locked'));
   }
 
   /**
@@ -64,7 +70,7 @@ export class GroupCommit extends EventEmitter<{ commit: [Change] }> {
     apply: (change: Change) => Result | Promise<Result>,
     options?: WriteOptions,
   ): Promise<Result> {
-    const write: Write = { key, apply, ...options, ...Promise.withResolvers() };
+    const write: Write = { key, apply, since: performance.now(), ...options, ...Promise.withResolvers() };
     const turn = this.pace(key.tenant);
     if (turn) {
       this.#paced.add(write);
@@ -80,6 +86,15 @@ export class GroupCommit extends EventEmitter<{ commit: [Change] }> {
     await Promise.allSettled([...this.#committing, ...this.#queue.all(), ...this.#paced].map((write) => write.promise));
   }
 
+  /** For how long the commit under way, or else the tenant's next write, has waited. */
+  waitMs(tenant: string): number {
+    const now = performance.now();
+    return (
+      now -
+      Math.min(this.#committing.length > 0 ? this.#committingSince : now, this.#queue.nextOf(tenant)?.since ?? now)
+    );
+  }
+
   #enqueue(write: Write): void {
     this.#paced.delete(write);
     this.#queue.push(write);
@@ -90,10 +105,19 @@ export class GroupCommit extends EventEmitter<{ commit: [Change] }> {
     this.#draining = true;
     while (!this.#queue.isEmpty) {
       await nextTurn();
+      this.#committingSince = performance.now();
       await this.#commit((this.#committing = this.#queue.take(MAX_WRITES)), true);
     }
     this.#committing = [];
     this.#draining = false;
+  }
+
+  async #lock(trx: Db, group: Write[]): Promise<ConversationRow[]> {
+    const skips = (write: Write) => this.#database.shared && write.skipLocked;
+    const waited = group.flatMap((write) => (skips(write) ? [] : write.key));
+    const tried = group.flatMap((write) => (skips(write) ? write.key : []));
+    const found = waited.length > 0 ? await this.#findLocked(trx, waited) : [];
+    return tried.length > 0 ? found.concat(await this.#findUnlocked(trx, tried)) : found;
   }
 
   async #commit(group: Write[], mayRetry: boolean): Promise<void> {
@@ -102,9 +126,8 @@ export class GroupCommit extends EventEmitter<{ commit: [Change] }> {
     try {
       const checked = group.flatMap((write) => (write.checked ? write.key.tenant : []));
       const checks = await LimitChecks.prepare(this.#quotas, checked);
-      await this.#database.db.transaction().execute(async (trx) => {
-        const keys = group.map((write) => write.key);
-        const found = await this.#findLocked(trx, keys);
+      await (this.#database.links?.commits ?? this.#database.db).transaction().execute(async (trx) => {
+        const found = await this.#lock(trx, group);
         const rows = new Map(found.map((row) => [keyText(row), row]));
         await checks.open(trx);
         const changes: Change[] = [];

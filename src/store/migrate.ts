@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { sql } from 'kysely';
 import { BulkheadError } from '../protocol/errors.ts';
 import type { Database } from './dialects.ts';
@@ -10,12 +11,31 @@ import { usage } from './migrations/006-usage.ts';
 import { identity } from './migrations/007-identity.ts';
 import { limits } from './migrations/008-limits.ts';
 import { bucket } from './migrations/009-bucket.ts';
+import { replicas } from './migrations/010-replicas.ts';
 import { secureRows } from './row-security.ts';
 import type { Db } from './schema.ts';
 import { findTenantTables, refuseDeletedTenants, tablesMadeBy, type TenantTable } from './tenant-tables.ts';
 
-/** Version n is `MIGRATIONS[n - 1]`. One that has been released never changes. */
-export const MIGRATIONS = [initial, owners, boundSecrets, outbox, tenantLifecycle, usage, identity, limits, bucket];
+/** Postgres's codes for a lock that was not granted in time, and for a deadlock. */
+const LOCK_REFUSED = ['55P03', '40P01'];
+const MAX_TRIES = 300;
+
+/**
+ * Version n is `MIGRATIONS[n - 1]`. One that has been released never changes. Servers of the release before go on
+ * running during an upgrade, so a migration only adds, and a new column takes null or has a default.
+ */
+export const MIGRATIONS = [
+  initial,
+  owners,
+  boundSecrets,
+  outbox,
+  tenantLifecycle,
+  usage,
+  identity,
+  limits,
+  bucket,
+  replicas,
+];
 
 export const SCHEMA_VERSION = MIGRATIONS.length;
 
@@ -44,8 +64,21 @@ export async function schemaVersion({ db, hasMigrations }: Database): Promise<nu
 
 /** Brings the schema up to date in one transaction, so that a crash leaves it as it was. */
 export async function migrate(database: Database, migrations = MIGRATIONS): Promise<void> {
+  for (let tries = 1; ; tries++) {
+    try {
+      return await tryToMigrate(database, migrations);
+    } catch (error) {
+      if (tries === MAX_TRIES || !LOCK_REFUSED.includes((error as { code: string }).code)) throw error;
+      await sleep(Math.random() * 1000);
+    }
+  }
+}
+
+async function tryToMigrate(database: Database, migrations: typeof MIGRATIONS): Promise<void> {
   await database.db.transaction().execute(async (trx) => {
     await database.lockSchema.execute(trx);
+    // While it waits for a table, so does every server that is running.
+    await database.impatience.execute(trx);
     await sql`create table if not exists migrations (version bigint primary key, applied_at bigint not null)`.execute(
       trx,
     );

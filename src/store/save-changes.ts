@@ -23,6 +23,7 @@ const CHANGING_COLUMNS: (keyof ConversationRow)[] = [
   'reply',
   'reply_after',
   'workspace',
+  'disk',
   'loss_seen_at',
   'bytes',
   'uncounted_bytes',

@@ -52,6 +52,8 @@ export interface ConversationRow extends ConversationKey {
   reply: number | null;
   reply_after: number;
   workspace: string | null;
+  /** That workspace's `disk`, so that its runs go to a server which has it. */
+  disk: string | null;
   /** Where its files are to come from, if its first message said. */
   source: string | null;
   /** The model has been told of its workspace's losses up to this time. */
@@ -125,6 +127,11 @@ export interface WorkspaceRow {
   unpack_tree: string | null;
   unpack_replace: 0 | 1;
   unpack_runner: string | null;
+  /** Where servers share the database: the disk that holds a `local` or `jail` workspace. */
+  disk?: string | null;
+  /** The runners whose turn it is to change its sandbox, and its files. */
+  step_holder?: string | null;
+  write_holder?: string | null;
   /** The conversation that created it, and deletes it. */
   conversation: string | null;
   idempotency_key: string | null;
@@ -216,7 +223,14 @@ export interface Schema extends ConversationTables, IdentityTables, TenancyTable
   signing_keys: { id: string; sealed: Uint8Array; created_at: number };
   /** Tickets for a WebSocket that have not been used. */
   tickets: { tenant: string; hash: string; target: string; caller: string; expires_at: number };
-  runners: { id: string; expires_at: number; steady_from: number; steady_until: number; master_keys: string | null };
+  runners: {
+    id: string;
+    expires_at: number;
+    steady_from: number;
+    steady_until: number;
+    master_keys: string | null;
+    disk: string | null;
+  };
   tenants: { id: string; grants: string; created_at: number; updated_at: number } & TenantStateColumns;
   secrets: { tenant: string; name: string; sealed: Uint8Array; binding: string | null; updated_at: number };
   agents: { tenant: string; name: string; definition: string; created_at: number; updated_at: number };

@@ -1,4 +1,6 @@
+import { sql } from 'kysely';
 import { LRUCache } from 'lru-cache';
+import { clock } from '../platform/clock.ts';
 import { agentQueries } from './agents.ts';
 import { apiKeyQueries, findApiKey } from './api-keys.ts';
 import { auditQueries, auditWrites } from './audit.ts';
@@ -36,8 +38,10 @@ import { tenantQueries } from './tenants.ts';
 import { ticketQueries } from './tickets.ts';
 import { Quotas } from './totals.ts';
 import { transitionQueries } from './transitions.ts';
+import { turnQueries, type TurnKind } from './turns.ts';
 import { upkeepQueries } from './upkeep.ts';
 import { usageQueries } from './usage.ts';
+import { Wakeups } from './wakeups.ts';
 import { workspaceQueries } from './workspaces.ts';
 
 export type Store = ReturnType<typeof storeOn>;
@@ -82,10 +86,15 @@ function tenantStore(database: Database, tenant: string, cache: BlobCache, quota
 
 /** Migrates the database, and takes it over: closing the store closes it. */
 export async function openStore(database: Database): Promise<Store> {
-  await migrate(database).catch(async (error: unknown) => {
-    await database.db.destroy();
+  const { db, now } = database;
+  try {
+    await migrate(database);
+    if (database.shared)
+      await clock.follow(async () => (await sql<{ now: number }>`select ${now} as now`.execute(db)).rows[0]!.now);
+  } catch (error) {
+    await db.destroy();
     throw error;
-  });
+  }
   return storeOn(database);
 }
 
@@ -98,6 +107,7 @@ export function storeOn(database: Database) {
   const quotas = new Quotas(database, tenants.limitsOf);
   const commits = new GroupCommit(database, quotas);
   commits.on('commit', (change) => change.added.blobs?.forEach((blob) => cache.add(blob)));
+  const wakeups = new Wakeups(database.links);
   const bound = new LRUCache<string, TenantStore>({
     max: 1000,
     memoMethod: (tenant) => tenantStore({ ...database, db: database.boundTo(tenant) }, tenant, cache, quotas, bucket),
@@ -105,11 +115,14 @@ export function storeOn(database: Database) {
 
   return {
     shared: database.shared,
+    links: database.links,
+    wakeups,
     commits,
     installation: installationQueries(db),
     tenants,
     quotas,
     shares: (kind: SlotKind, runner: string) => shareQueries(database, kind, runner),
+    turns: (kind: TurnKind, runner: string) => turnQueries(database, kind, runner),
     requestWindows: requestWindowQueries(database),
     tickets: ticketQueries(db),
     notices: noticeQueries(db),
@@ -134,6 +147,7 @@ export function storeOn(database: Database) {
 
     async close(): Promise<void> {
       await commits.idle();
+      await wakeups.idle();
       await db.destroy();
     },
   };

@@ -1,6 +1,6 @@
 import { sql } from 'kysely';
 import type { Database } from './dialects.ts';
-import { liveRunners } from './runners.ts';
+import { liveRunners, onDisks } from './runners.ts';
 import type { CommandRow, ExecRow, WorkspaceRow } from './schema.ts';
 import { disown } from './workspaces.ts';
 
@@ -9,15 +9,20 @@ const AT_ONCE = 200;
 /** What the server's own housekeeping asks across all tenants. */
 export function upkeepQueries(database: Database) {
   const { db } = database;
+  /** Only a server that has a workspace's disk can stop its processes. */
+  const stoppableWith = (disks: readonly string[], table: 'execs' | 'commands') => sql<boolean>`not exists (
+    select 1 from workspaces w
+    where w.tenant = ${sql.table(table)}.tenant and w.id = ${sql.table(table)}.workspace and not ${onDisks(disks)})`;
   const awake = () => db.selectFrom('workspaces').where('sleep_at', 'is not', null).where('state', '=', 'ready');
 
   return {
     /** Workspaces whose sandbox is due to sleep, and in which no server runs a command or unpacks a tree. */
-    idle(now: number): Promise<WorkspaceRow[]> {
+    idle(now: number, disks: readonly string[]): Promise<WorkspaceRow[]> {
       const running = sql<boolean>`exists (select 1 from execs e where e.tenant = w.tenant and e.workspace = w.id)`;
       const due = db.selectFrom('workspaces as w').selectAll().where('sleep_at', '<=', now);
       return due
         .where((row) => row.not(running))
+        .where(onDisks(disks))
         .where((row) => row('unpack_runner', 'is', null).or('unpack_runner', 'not in', liveRunners(database)))
         .orderBy('sleep_at')
         .limit(AT_ONCE)
@@ -33,9 +38,9 @@ export function upkeepQueries(database: Database) {
       return counted.groupBy('provider').execute();
     },
 
-    expired(now: number): Promise<WorkspaceRow[]> {
+    expired(now: number, disks: readonly string[]): Promise<WorkspaceRow[]> {
       const due = db.selectFrom('workspaces').selectAll().where('expires_at', '<=', now);
-      return due.orderBy('expires_at').limit(AT_ONCE).execute();
+      return due.where(onDisks(disks)).orderBy('expires_at').limit(AT_ONCE).execute();
     },
 
     /** Counts a workspace that is being deleted, too. */
@@ -72,20 +77,42 @@ export function upkeepQueries(database: Database) {
       return (await liveRunners(database).where('id', '=', runner).executeTakeFirst()) !== undefined;
     },
 
-    abandonedExecs(): Promise<ExecRow[]> {
+    /** Those of these providers that have a workspace whose disk is not known. */
+    async providersWithoutDisk(providers: string[]): Promise<string[]> {
+      const query = db.selectFrom('workspaces').select('provider').distinct().where('provider', 'in', providers);
+      return (await query.where('disk', 'is', null).execute()).map(({ provider }) => provider);
+    },
+
+    /** For one that was made while a single server had the database. */
+    async nameDisk(tenant: string, id: string, instance: string, disk: string): Promise<void> {
+      const query = db.updateTable('workspaces').set({ disk }).where('tenant', '=', tenant).where('id', '=', id);
+      await query.where('instance', '=', instance).where('disk', 'is', null).execute();
+    },
+
+    async hasExecs(tenant: string, workspace: string): Promise<boolean> {
+      const query = db.selectFrom('execs').select('id').where('tenant', '=', tenant).where('workspace', '=', workspace);
+      return (await query.limit(1).executeTakeFirst()) !== undefined;
+    },
+
+    abandonedExecs(disks: readonly string[] = []): Promise<ExecRow[]> {
       return db
         .selectFrom('execs')
         .selectAll()
+        .where(stoppableWith(disks, 'execs'))
         .where((row) => row('runner', 'is', null).or('runner', 'not in', liveRunners(database)))
         .execute();
     },
 
     /** Running background commands that are this runner's, or nobody's. */
-    runningCommands(runner: string): Promise<Pick<CommandRow, 'tenant' | 'workspace' | 'id' | 'kill_wanted'>[]> {
+    runningCommands(
+      runner: string,
+      disks: readonly string[],
+    ): Promise<Pick<CommandRow, 'tenant' | 'workspace' | 'id' | 'kill_wanted'>[]> {
       return db
         .selectFrom('commands')
         .select(['tenant', 'workspace', 'id', 'kill_wanted'])
         .where('ended_at', 'is', null)
+        .where(stoppableWith(disks, 'commands'))
         .where((row) => row('runner', '=', runner).or('runner', 'not in', liveRunners(database)))
         .execute();
     },

@@ -1,4 +1,5 @@
 import { sql } from 'kysely';
+import { clock } from '../platform/clock.ts';
 import type { Page, PageQuery } from '../protocol/common.ts';
 import type { OwnerFilter } from '../protocol/owners.ts';
 import type { Within } from '../protocol/reach.ts';
@@ -30,12 +31,15 @@ export interface WorkspaceFilter extends PageQuery, OwnerFilter, Within {
 }
 
 export type WorkspaceChange = Partial<
-  Pick<WorkspaceRow, 'instance' | 'state' | 'captured' | 'loss' | 'loss_told' | 'sleep_at' | 'expires_at' | 'labels'>
+  Pick<
+    WorkspaceRow,
+    'instance' | 'state' | 'captured' | 'loss' | 'loss_told' | 'sleep_at' | 'expires_at' | 'labels' | 'disk'
+  >
 >;
 
 /** Hides a workspace. Its row stays until its sandbox is known to be destroyed. */
 export const condemned = () =>
-  ({ state: 'deleting', idempotency_key: null, sleep_at: null, expires_at: Date.now() + DESTROY_RETRY_MS }) as const;
+  ({ state: 'deleting', idempotency_key: null, sleep_at: null, expires_at: clock.now() + DESTROY_RETRY_MS }) as const;
 
 export const liveWorkspace = (tenant: string) => sql<boolean>`tenant = ${tenant} and state != 'deleting'`;
 
@@ -44,7 +48,7 @@ const getLive = preparedRow((db, tenant: string, id: string) =>
 );
 
 export async function disown(db: Db, tenant: string, workspace: string): Promise<void> {
-  const query = db.insertInto('disowned').values({ tenant, workspace, since: Date.now() });
+  const query = db.insertInto('disowned').values({ tenant, workspace, since: clock.now() });
   await query.onConflict((conflict) => conflict.doNothing()).execute();
 }
 
@@ -65,6 +69,16 @@ export function workspaceQueries(db: Db, tenant: string, totals: TenantTotals) {
   return {
     get(id: string): Promise<WorkspaceRow | undefined> {
       return getLive(db, tenant, id);
+    },
+
+    /** Even if it is being deleted. */
+    getAny(id: string): Promise<WorkspaceRow | undefined> {
+      return db
+        .selectFrom('workspaces')
+        .selectAll()
+        .where('tenant', '=', tenant)
+        .where('id', '=', id)
+        .executeTakeFirst();
     },
 
     withKey(idempotencyKey: string): Promise<WorkspaceRow | undefined> {
@@ -106,9 +120,11 @@ export function workspaceQueries(db: Db, tenant: string, totals: TenantTotals) {
       });
     },
 
-    update(id: string, change: WorkspaceChange): Promise<WorkspaceRow | undefined> {
+    /** With `stepHolder`, only while the turn at its sandbox is that runner's. */
+    update(id: string, change: WorkspaceChange, stepHolder?: string): Promise<WorkspaceRow | undefined> {
       return db.transaction().execute(async (trx) => {
-        const query = trx.updateTable('workspaces').set({ tenant, ...change });
+        let query = trx.updateTable('workspaces').set({ tenant, ...change });
+        if (stepHolder) query = query.where('step_holder', '=', stepHolder);
         const row = await query.where(live).where('id', '=', id).returningAll().executeTakeFirst();
         if (row && change.labels !== undefined) {
           await trx.deleteFrom('workspace_labels').where('tenant', '=', tenant).where('workspace', '=', id).execute();
@@ -132,6 +148,16 @@ export function workspaceQueries(db: Db, tenant: string, totals: TenantTotals) {
         .where('id', '=', id)
         .where('sleep_at', '<', sleep_at)
         .execute();
+    },
+
+    /** Has it destroyed if it is condemned, and otherwise put to sleep. False once there is nothing left to do. */
+    async makeDue(id: string): Promise<boolean> {
+      const { numAffectedRows } = await sql`
+        update workspaces set
+          expires_at = case when state = 'deleting' then 0 else expires_at end,
+          sleep_at = case when sleep_at is not null then 0 end
+        where tenant = ${tenant} and id = ${id} and (state = 'deleting' or sleep_at is not null)`.execute(db);
+      return Boolean(numAffectedRows);
     },
 
     /** Compare-and-swap. Returns false if the workspace is being deleted, or its instance is no longer `from`. */

@@ -19,6 +19,11 @@ export class WriteQueue<Write extends { key: ConversationKey }> {
     if (!conversations.get(key)?.push(write)) conversations.set(key, [write]);
   }
 
+  /** The write of the tenant's that is next to be taken. */
+  nextOf(tenant: string): Write | undefined {
+    return this.#tenants.get(tenant)?.values().next().value?.[0];
+  }
+
   all(): Write[] {
     return [...this.#tenants.values()].flatMap((conversations) => [...conversations.values()].flat());
   }

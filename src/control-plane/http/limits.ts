@@ -8,12 +8,13 @@ const isStop = ({ method, path }: Route): boolean =>
 
 /** Has a request, or a socket's frame, wait its turn, and counts it towards `requestsPerMinute`. An admin has no tenant. */
 export async function countRequest(
-  { loop, requests }: Limiters,
+  { loop, overload, requests }: Limiters,
   caller: Caller | undefined,
   route: Route,
 ): Promise<void> {
   if (!caller?.tenant) return;
   const stops = isStop(route);
+  if (!stops) overload.check(caller.tenant, route.method !== 'GET' && route.method !== 'HEAD');
   await loop.wait(stops ? 'stop' : 'request', caller.tenant);
   await (stops ? requests.admitStop(caller.tenant, caller.narrowing !== undefined) : requests.admit(caller.tenant));
 }

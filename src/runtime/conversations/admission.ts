@@ -1,4 +1,5 @@
 import { hash } from 'node:crypto';
+import { clock } from '../../platform/clock.ts';
 import { newId } from '../../platform/ids.ts';
 import type { Delivery } from '../../protocol/deliveries.ts';
 import { BulkheadError } from '../../protocol/errors.ts';
@@ -55,14 +56,14 @@ export async function admit(change: Change, delivery: Delivery, input: Input, se
   const row = existing ?? createConversation(change, { ...delivery, owner: owner ?? sender?.owner });
   const { message, entry, attachments } = input;
   // What a run sends goes first, since that run may be waiting for it.
-  if (!hasWork(row)) row.queued_at = sender ? 0 : Date.now();
+  if (!hasWork(row)) row.queued_at = sender ? 0 : clock.now();
   const seq = ++row.admitted;
   const batch = change.append([{ type: 'message-appended', message }]);
   change.add('submissions', { seq, id: message.submissionId, batch, idempotency_key, fingerprint });
   change.add('messages', { ordinal: ++row.messages, batch, body: JSON.stringify(message) });
   change.add('entries', { submission: seq, seq: 0, checkpoint: 0, body: JSON.stringify(entry) });
   for (const attachment of attachments) change.add('attachments', attachment);
-  row.updated_at = Date.now();
+  row.updated_at = clock.now();
   return { submissionId: message.submissionId, uid: row.uid, batch, deduplicated: false };
 }
 
@@ -94,7 +95,7 @@ export function newConversation(
   { tenant, agent, id }: ConversationKey,
   { sandbox: source, owner, labels = {} }: Beginning = {},
 ): ConversationRow {
-  const now = Date.now();
+  const now = clock.now();
   return {
     tenant,
     agent,
@@ -118,6 +119,7 @@ export function newConversation(
     reply: null,
     reply_after: 0,
     workspace: source?.workspace ?? null,
+    disk: null,
     source: (source?.snapshot ?? source?.git) ? JSON.stringify(source) : null,
     loss_seen_at: now,
     bytes: 0,

@@ -18,9 +18,12 @@ import type { LogWriter } from './log-writer.ts';
 import type { RunWorkspace } from './run-workspace.ts';
 import type { Transcript } from './transcript.ts';
 
-const OUTCOME_UNKNOWN =
+export const STRANDED =
+  'A command could not be stopped, since its server is out of reach. It may run until its timeout.';
+
+const outcomeUnknown = ({ hasStrandedCommand }: RunWorkspace): string =>
   'This call was interrupted, so its outcome is unknown: it may have had all, some or none of its effect. ' +
-  'Any command that it ran has been told to stop. Check before you repeat it.';
+  `${hasStrandedCommand ? STRANDED : 'Any command that it ran has been told to stop.'} Check before you repeat it.`;
 
 const TOO_LARGE = 'The results of these calls are too large. Ask for less at once.';
 
@@ -54,10 +57,12 @@ export class RecordedCall implements CallScope {
 
   constructor(around: CallSurroundings, call: ToolCall, place: CallPlace) {
     const { lease, writer } = around;
+    // If its lease has run out, this aborts the run before the call starts.
+    around.services.presence.verify();
     this.#around = around;
     this.#place = place;
     this.#wasBegun = writer.journal.memos.has(begunKey(call));
-    if (this.#wasBegun) this.verdict = failedOutcome(OUTCOME_UNKNOWN);
+    if (this.#wasBegun) this.verdict = failedOutcome(outcomeUnknown(around.workspace));
     else if (writer.journal.memos.has(skippedKey(call)))
       this.verdict = failedOutcome('The call was not run, since the one before it was interrupted.');
     this.context = {
@@ -116,6 +121,7 @@ export class RecordedCall implements CallScope {
     const { writer } = this.#around;
     writer.record({ role: 'memo', key: begunKey(this.context.call), value: true });
     await writer.commit(() => {});
+    this.#around.services.presence.verify();
     this.#place.signal.throwIfAborted();
   }
 

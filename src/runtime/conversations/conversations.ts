@@ -163,7 +163,7 @@ export class Conversations {
     const { services, feed } = this.#options;
     const left = await this.#queries(row).deleteIfIdle(row);
     if (left === 'busy') return false;
-    feed.publish(row, undefined);
+    feed.deleted(row);
     for (const workspace of left) await services.workspaces.destroy(workspace);
     return true;
   }

@@ -8,6 +8,8 @@ const AT_ONCE = 16;
 export interface LineOptions {
   store: Store;
   logger: Logger;
+  /** Those that this server has. */
+  disks: readonly string[];
   /** How many more of this tenant's runs this server would take. */
   roomFor(tenant: string): number;
   /** Tries to start it, and resolves with whether it has left the line. */
@@ -73,7 +75,7 @@ export class Line {
     }
     const limit = (await store.tenants.limitsOf(tenant)).concurrentRuns ?? Infinity;
     if (limit === Infinity && !this.#backlogs.has(tenant)) return false;
-    const next = await store.runners.nextInLine(tenant, room);
+    const next = await store.runners.nextInLine(tenant, room, this.#options.disks);
     if (next.length === 0) {
       if (!this.#serving.get(tenant)) this.#backlogs.delete(tenant);
       return false;

@@ -8,6 +8,7 @@ import type { WorkspaceServices } from '../workspaces/index.ts';
 import { readyFor, specOf } from '../workspaces/providers.ts';
 import type { Visit } from '../workspaces/visit.ts';
 import type { VisitRequest, Witness } from '../workspaces/visits.ts';
+import { leaseLost } from './leases.ts';
 import type { LogWriter } from './log-writer.ts';
 
 /** For one of the `concurrentExecs`. Not for ever, since the agent's own background commands may hold them all. */
@@ -23,9 +24,12 @@ export interface RunWorkspaceOptions {
 /** The workspace of the conversation that is being run. A new one is made when a tool first needs it. */
 export class RunWorkspace implements Witness {
   lossSeenAt: number;
+  /** Whether an earlier attempt left a command on a disk that no server has. */
+  hasStrandedCommand = false;
   #recordedLoss: number;
   readonly #options: RunWorkspaceOptions;
   #id: string | null;
+  #disk: string | null;
   #choice!: SandboxChoice;
   #variables = NO_VARIABLES;
   #binding: Promise<string> | undefined;
@@ -33,6 +37,7 @@ export class RunWorkspace implements Witness {
   constructor(options: RunWorkspaceOptions) {
     this.#options = options;
     this.#id = options.lease.workspace;
+    this.#disk = options.lease.disk;
     this.lossSeenAt = this.#recordedLoss = options.lease.loss_seen_at;
   }
 
@@ -72,6 +77,7 @@ export class RunWorkspace implements Witness {
     const row = await this.find(this.#id ?? this.source.workspace ?? null);
     // Attached at once, so that each settlement notes its files for a fork.
     if (row && this.#id === null) await this.#record(row.id);
+    if (this.#id !== null) await this.#followDisk(row?.disk ?? null);
     const connector = await this.#options.services.providers.get(row?.provider ?? this.#choice.provider);
     return { row, connector, options: row ? specOf(row) : this.#choice };
   }
@@ -83,7 +89,8 @@ export class RunWorkspace implements Witness {
   }
 
   entry(signal: AbortSignal, env: Record<string, string> = {}): VisitRequest {
-    return { variables: joinVariables(this.#variables, { env, secrets: [] }), witness: this, signal };
+    const variables = joinVariables(this.#variables, { env, secrets: [] });
+    return { variables, conversation: this.#options.lease.uid, witness: this, signal };
   }
 
   async visit(takeTurn: boolean, signal: AbortSignal, env?: Record<string, string>): Promise<Visit> {
@@ -102,6 +109,14 @@ export class RunWorkspace implements Witness {
     this.#recordedLoss = await this.#options.writer.commit((_change, row) => (row.loss_seen_at = lossSeenAt));
   }
 
+  /** A run that only now learns that its workspace is on another disk goes back in line, for a server which has it. */
+  async #followDisk(disk: string | null): Promise<void> {
+    if (disk === this.#disk) return;
+    const { writer, services } = this.#options;
+    this.#disk = await writer.commit((_change, row) => (row.disk = disk));
+    if (!services.disks.isHere({ disk })) throw leaseLost();
+  }
+
   async #bind(choice: SandboxChoice, signal: AbortSignal): Promise<string> {
     const { services, lease } = this.#options;
     const { source } = this;
@@ -114,6 +129,7 @@ export class RunWorkspace implements Witness {
     const refusal = await this.#options.writer.commit((change, row) => {
       const refusal = created && change.addWorkspace(created);
       if (!refusal) row.workspace = id;
+      if (!refusal && created) row.disk = this.#disk = created.disk ?? null;
       return refusal;
     }, created && CHECKED);
     if (refusal) throw refusal;

@@ -5,6 +5,7 @@ import { refusesContent, withoutRefused } from '../../agent/lighten.ts';
 import { respond } from '../../agent/session/respond.ts';
 import { STOP_GRACE_MS } from '../../agent/tool-call.ts';
 import { Waiting } from '../../agent/waiting.ts';
+import { clock } from '../../platform/clock.ts';
 import type { Logger } from '../../platform/logger.ts';
 import { telemetry } from '../../platform/telemetry/index.ts';
 import type { Durability } from '../../protocol/agents.ts';
@@ -16,7 +17,7 @@ import type { Store } from '../../store/store.ts';
 import type { AgentSource, RunnableAgent } from '../agent-source.ts';
 import { RunTrace } from '../telemetry/run-trace.ts';
 import type { WorkspaceServices } from '../workspaces/index.ts';
-import { answerOpenCalls } from './call-scope.ts';
+import { answerOpenCalls, STRANDED } from './call-scope.ts';
 import { readReplyTail } from './history.ts';
 import { keepSmall } from './journal-size.ts';
 import type { Journals } from './journals.ts';
@@ -72,7 +73,7 @@ async function attempt(run: Run, controller: AbortController, fresh?: Fresh): Pr
   try {
     transcript.closeText();
     if (!fresh) await stopLeftovers(run);
-    if (lease.aborted > lease.settled) throw abortedError();
+    if (lease.aborted > lease.settled) throw abortedError(run.workspace.hasStrandedCommand ? STRANDED : undefined);
     const agent = fresh?.agent ?? (await run.agents(lease.tenant, lease.agent));
     using _deadline = limit(agent.durability, lease, controller);
     const result = await untilAborted(respond(new RunHost({ ...run, agent }), agent), signal);
@@ -131,9 +132,11 @@ async function openRun(
 }
 
 /** So that nothing which an earlier attempt started is still at work when this one looks, or reports it as stopped. */
-async function stopLeftovers({ services, lease }: Run): Promise<void> {
+async function stopLeftovers({ services, lease, workspace }: Run): Promise<void> {
   if (lease.workspace === null) return;
-  const stopping = services.stopper.stopAbandonedIn(lease.tenant, lease.workspace).catch(() => {});
+  const stopping = services.stopper.stopAbandonedIn(lease.tenant, lease.workspace).catch((error: unknown) => {
+    workspace.hasStrandedCommand = isErrorOf(error, 'workspace_elsewhere');
+  });
   await Promise.race([stopping, sleep(STOP_WAIT_MS, undefined, { ref: false })]);
 }
 
@@ -213,7 +216,7 @@ function limit(
   }
   const late = () =>
     new BulkheadError('submission_timeout', `The submission took longer than its ${timeoutMs / 1000} s.`);
-  const leftMs = lease.started_at! + timeoutMs - Date.now();
+  const leftMs = lease.started_at! + timeoutMs - clock.now();
   if (leftMs <= 0) throw late();
   return setTimeout(() => controller.abort(late()), leftMs);
 }

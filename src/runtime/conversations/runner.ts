@@ -2,10 +2,14 @@ import { setMaxListeners } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { LRUCache } from 'lru-cache';
 import { telemetry } from '../../platform/telemetry/index.ts';
+import { clock } from '../../platform/clock.ts';
 import { isErrorOf } from '../../protocol/errors.ts';
+import type { Limits } from '../../protocol/limits.ts';
 import type { Change } from '../../store/change.ts';
 import { CHECKED, keyText } from '../../store/group-commit.ts';
+import { DISK_WAIT_MS } from '../../store/runners.ts';
 import type { ConversationKey, ConversationRow } from '../../store/schema.ts';
+import type { Chore } from '../../platform/repeat.ts';
 import { Bell } from '../bell.ts';
 import { Aside } from './aside.ts';
 import { claim, fenced, isAborted, isInLine, isOutage, leaseLost, release } from './leases.ts';
@@ -19,6 +23,8 @@ const MAX_RUNS = 2000;
 const RESERVE = { runs: 200, perTenant: 4 };
 const RETRY_MS = 1000;
 const MAX_PAUSE_MS = 60_000;
+/** Whoever has the row locked is claiming it, or finds it again a second later. */
+const CLAIM = { ...CHECKED, skipLocked: true };
 
 export interface RunnerOptions extends Omit<RunServices, 'stepAside'> {
   id: string;
@@ -41,8 +47,18 @@ export class Runner {
   readonly #setbacks = new LRUCache<string, number>({ max: MAX_RUNS });
   readonly #drained = new AbortController();
   readonly #line: Line;
-  readonly #freedSlots = new Bell();
+  readonly #freedSlots: Bell;
   #handingOver = false;
+
+  readonly chores: Chore[] = [
+    { name: 'look for work', everyMs: 1000, pass: () => this.#lookForWork() },
+    {
+      name: 'look for aborts',
+      everyMs: 1000,
+      wakeBy: (wake) => this.#onAbortElsewhere(wake),
+      pass: () => this.#checkLeases(),
+    },
+  ];
 
   constructor({ id, ...shared }: RunnerOptions) {
     this.#id = id;
@@ -50,19 +66,28 @@ export class Runner {
     this.#shared = { ...shared, stepAside: (lease, wait) => this.#stepAside(lease, wait) };
     this.#line = new Line({
       ...shared,
+      disks: shared.services.disks.reachable,
       roomFor: (tenant) => this.#roomFor(tenant),
       take: (row) => this.#take(row, true),
     });
-    shared.store.commits.on('commit', ({ conversation }) => conversation && this.#noticeAbort(conversation));
+    const { commits, wakeups } = shared.store;
+    this.#freedSlots = new Bell({ wakeups, topic: 'slot' });
+    commits.on('commit', ({ conversation }) => conversation && this.#noticeAbort(conversation));
+    if (shared.store.shared) commits.on('commit', ({ conversation }) => conversation && this.#tellOthers(conversation));
+    wakeups.on('line', (tenant) => this.#line.joined(tenant));
+    // Those in line may be waiting for this server's disk.
+    wakeups.on('slot', (tenant) => this.#line.freed(tenant));
+    shared.services.presence.on('lapse', () => this.#interruptAll());
   }
 
   /**
    * Inside a checked write: takes the lease if it is free, and both the tenant and this server have room. Once the write
    * is on disk, call `start` if it did, and otherwise `enqueue`. Unless it `goesFirst`, it leaves room for those in line.
    */
-  tryClaim({ conversation, account: { limits, others } }: Change, { goesFirst }: { goesFirst: boolean }): boolean {
-    const row = conversation!;
-    if (!isInLine(row) || this.#draining) return false;
+  tryClaim(change: Change, { goesFirst, anyDisk }: { goesFirst: boolean; anyDisk?: boolean }): boolean {
+    const row = change.conversation!;
+    const { limits, others } = change.account;
+    if (!isInLine(row) || !this.#takesWork || !(anyDisk || this.#shared.services.disks.isHere(row))) return false;
     const ahead = others.running + others.returning + (goesFirst ? 0 : others.lined);
     const fits = ahead < (limits.concurrentRuns ?? Infinity) && this.#roomFor(row.tenant) > 0;
     if (!fits && !isAborted(row)) return false;
@@ -79,30 +104,12 @@ export class Runner {
     this.#driving.add(driving);
   }
 
-  /** Brings what runs here in line with the database. */
-  async reconcile(): Promise<void> {
-    const { runners } = this.#shared.store;
-    const before = [...this.#active];
-    const held = new Map((await runners.held(this.#id)).map((row) => [keyText(row), row]));
-    for (const [key, { lease, controller }] of before) {
-      const row = held.get(key);
-      if (row?.uid !== lease.uid || row.epoch !== lease.epoch) controller.abort(leaseLost());
-      else this.#noticeAbort(row);
-    }
-    if (this.#draining) return;
-    // A claim can reach the disk although its commit seemed to fail.
-    const forgotten = [...held].flatMap(([key, row]) => (this.#active.has(key) ? [] : row));
-    const unattended = await runners.unattended(this.#id, MAX_RUNS);
-    await Promise.all([...forgotten, ...unattended].map((row) => this.#take(row, true)));
-    for (const tenant of await runners.tenantsInLine()) this.#line.joined(tenant);
-  }
-
   /** Takes no more work, waits for what is running, and on `giveUp` hands the rest over. */
   async drain(giveUp: AbortSignal): Promise<void> {
     this.#drained.abort();
     const handOver = (): void => {
       this.#handingOver = true;
-      for (const { controller } of this.#active.values()) controller.abort(leaseLost());
+      this.#interruptAll();
     };
     // A claim that is being committed starts its run first.
     await this.#shared.store.commits.idle();
@@ -115,13 +122,56 @@ export class Runner {
     return this.#drained.signal.aborted;
   }
 
+  get #takesWork(): boolean {
+    return !this.#draining && this.#shared.services.presence.verify();
+  }
+
+  #interruptAll(): void {
+    for (const { controller } of this.#active.values()) controller.abort(leaseLost());
+  }
+
+  /** Brings what runs here in line with the database. It waits for no commit, so that nothing delays an abort. */
+  async #checkLeases(): Promise<void> {
+    const before = [...this.#active];
+    const held = new Map((await this.#shared.store.runners.held(this.#id)).map((row) => [keyText(row), row]));
+    for (const [key, { lease, controller }] of before) {
+      const row = held.get(key);
+      if (row?.uid !== lease.uid || row.epoch !== lease.epoch) controller.abort(leaseLost());
+    }
+    for (const [key, row] of held) {
+      this.#noticeAbort(row);
+      // A claim can reach the disk although its commit seemed to fail. If this fails too, the next look finds it again.
+      if (!this.#active.has(key) && this.#takesWork) this.#take(row, true).catch(() => {});
+    }
+  }
+
+  async #lookForWork(): Promise<void> {
+    if (!this.#takesWork) return;
+    const { store, services } = this.#shared;
+    const unattended = await store.runners.unattended(this.#id, MAX_RUNS, services.disks.reachable);
+    await Promise.all(unattended.map((row) => this.#take(row, true)));
+    for (const tenant of await store.runners.tenantsInLine(services.disks.reachable)) this.#line.joined(tenant);
+  }
+
+  #onAbortElsewhere(wake: () => void): void {
+    // Not only for a run that is active here, since its claim may be on its way back from the database.
+    this.#shared.store.wakeups.on('abort', (runner) => runner === this.#id && wake());
+  }
+
+  #tellOthers(row: ConversationRow): void {
+    const { store, services } = this.#shared;
+    if (isAborted(row) && row.runner !== null && row.runner !== this.#id) store.wakeups.send('abort', row.runner);
+    if (isInLine(row) && (this.#roomFor(row.tenant) <= 0 || !services.disks.isHere(row)))
+      store.wakeups.send('line', row.tenant);
+  }
+
   #noticeAbort(row: ConversationKey & Pick<ConversationRow, 'uid' | 'aborted'>): void {
     const active = row.aborted > 0 ? this.#active.get(keyText(row)) : undefined;
     if (active?.lease.uid === row.uid && row.aborted > active.lease.settled) active.controller.abort(abortedError());
   }
 
   #roomFor(tenant: string): number {
-    if (this.#draining) return 0;
+    if (!this.#takesWork) return 0;
     if (this.#active.size < MAX_RUNS) return MAX_RUNS - this.#active.size;
     const working = [...this.#active.values()].filter(({ aside }) => !aside.isWaiting);
     const own = working.filter(({ lease }) => lease.tenant === tenant).length;
@@ -133,31 +183,40 @@ export class Runner {
   async #take(seen: ConversationKey & Pick<ConversationRow, 'uid' | 'epoch'>, goesFirst: boolean): Promise<boolean> {
     const write = (change: Change) => {
       const row = change.conversation;
-      if (row?.uid !== seen.uid || row.epoch !== seen.epoch) return undefined;
+      // It is locked, or has been deleted.
+      if (!row) return { row };
+      if (row.uid !== seen.uid || row.epoch !== seen.epoch) return undefined;
       if (row.runner !== null && this.#active.get(keyText(row))?.lease.epoch === row.epoch) return undefined;
       const isTakeover = row.runner !== null && row.runner !== this.#id;
+      // From here on it waits for its disk to come back.
+      if (isTakeover) row.updated_at = clock.now();
       row.runner = null;
-      return { row, isTakeover, claimed: this.tryClaim(change, { goesFirst }) };
+      const anyDisk = row.updated_at < clock.now() - DISK_WAIT_MS;
+      return { row, isTakeover, claimed: this.tryClaim(change, { goesFirst, anyDisk }) };
     };
-    const taken = await this.#shared.store.commits.write(seen, write, CHECKED);
-    if (taken?.isTakeover) telemetry?.add('bulkhead.lease.takeovers', 1);
-    if (taken?.claimed) this.start(taken.row);
-    else if (taken && !goesFirst) this.enqueue(taken.row);
-    return taken?.claimed ?? true;
+    const taken = await this.#shared.store.commits.write(seen, write, CLAIM);
+    if (!taken?.row) return taken === undefined;
+    if (taken.isTakeover) telemetry?.add('bulkhead.lease.takeovers', 1);
+    if (taken.claimed) this.start(taken.row);
+    else if (!goesFirst) this.enqueue(taken.row);
+    return taken.claimed;
   }
 
   async #drive(lease: ConversationRow, fresh: Fresh | undefined): Promise<void> {
     const key = keyText(lease);
     const controller = new AbortController();
-    const onFreed = (): void => (this.#freedSlots.ring(lease.tenant), this.#line.freed(lease.tenant));
+    const onFreed = (): void => this.#freed(lease.tenant);
     const { commits } = this.#shared.store;
     const aside = new Aside({ commits, lease, signal: controller.signal, freedSlots: this.#freedSlots, onFreed });
     const active = { lease, controller, aside };
+    // It may have gone to another server and come back, before its last run here has noticed.
+    const earlier = this.#active.get(key);
+    if (earlier && earlier.lease.epoch < lease.epoch - 1) earlier.controller.abort(leaseLost());
     this.#active.set(key, active);
     try {
-      if (this.#handingOver) throw leaseLost();
+      if (this.#handingOver || !this.#shared.services.presence.verify()) throw leaseLost();
       const left = await runSubmission(this.#shared, lease, controller, fresh);
-      // It has another submission, or its answer came while the run was letting go. If this fails, `reconcile` finds it.
+      // It has another submission, or its answer came while the run was letting go. A failure only delays it.
       if (isInLine(left) && !this.#draining) this.#take(left, false).catch(() => {});
     } catch (error) {
       controller.abort(leaseLost(error));
@@ -166,6 +225,17 @@ export class Runner {
       if (this.#active.get(key) === active) this.#active.delete(key);
       onFreed();
     }
+  }
+
+  #freed(tenant: string): void {
+    const { store } = this.#shared;
+    this.#freedSlots.ringHere(tenant);
+    this.#line.freed(tenant);
+    if (!store.shared) return;
+    // Only under a limit can a run on another server be waiting for it.
+    const tell = ({ concurrentRuns }: Limits) =>
+      typeof concurrentRuns === 'number' && store.wakeups.send('slot', tenant);
+    store.tenants.limitsOf(tenant).then(tell, () => {});
   }
 
   #stepAside<Result>(lease: ConversationRow, wait: () => Promise<Result>): Promise<Result> {

@@ -6,7 +6,8 @@ import type { Change } from '../../store/change.ts';
 import type { ConversationRow } from '../../store/schema.ts';
 import { messageId, textPart } from './input.ts';
 
-export const abortedError = (): BulkheadError => new BulkheadError('submission_aborted', 'The submission was aborted.');
+export const abortedError = (details?: string): BulkheadError =>
+  new BulkheadError('submission_aborted', 'The submission was aborted.', { details });
 
 export interface Ending extends Pick<Settlement, 'submissionId' | 'result' | 'truncated'> {
   failure: BulkheadError | undefined;

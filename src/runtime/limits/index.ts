@@ -2,6 +2,8 @@ import { LoopShares } from '../../platform/loop-shares.ts';
 import type { Chore } from '../../platform/repeat.ts';
 import type { LimitName, LimitsInUse } from '../../protocol/limits.ts';
 import type { Store } from '../../store/store.ts';
+import type { Presence } from '../presence.ts';
+import { Overload } from './overload.ts';
 import { RequestRate } from './request-rate.ts';
 import { Slots } from './slots.ts';
 
@@ -10,14 +12,19 @@ const REBALANCE_MS = 200;
 export type Limiters = ReturnType<typeof createLimiters>;
 
 /** The limits that are counted in memory. The others are checked by the writes that they bound. */
-export function createLimiters(store: Store, runner: string) {
+export function createLimiters(store: Store, presence: Presence, overloadMs?: number) {
+  const runner = presence.id;
+  const overload = new Overload(store, overloadMs);
   const loop = new LoopShares();
   store.commits.pace = (tenant) => loop.wait('write', tenant);
   const requests = new RequestRate(store);
   const streams = new Slots('openStreams', store, runner);
   const execs = new Slots('concurrentExecs', store, runner);
   const rebalance = () => Promise.all([streams.rebalance(), execs.rebalance()]);
-  const chores: Chore[] = store.shared ? [{ name: 'share out slots', everyMs: REBALANCE_MS, pass: rebalance }] : [];
+  const chores: Chore[] = store.shared
+    ? [{ name: 'share out slots', everyMs: REBALANCE_MS, pass: rebalance }, overload.chore]
+    : [];
+  presence.on('lapse', () => [streams, execs].forEach((slots) => slots.forgetShares()));
 
   async function read(tenant: string): Promise<LimitsInUse> {
     const own = store.forTenant(tenant);
@@ -38,5 +45,5 @@ export function createLimiters(store: Store, runner: string) {
     ) as LimitsInUse;
   }
 
-  return { loop, requests, streams, execs, chores, read };
+  return { loop, overload, requests, streams, execs, chores, read };
 }

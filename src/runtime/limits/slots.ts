@@ -1,4 +1,5 @@
 import { addAbortListener } from 'node:events';
+import { clock } from '../../platform/clock.ts';
 import { limitExceeded, RETRY_SOON_MS } from '../../protocol/limits.ts';
 import type { Share, ShareQueries, SlotKind } from '../../store/shares.ts';
 import type { Store } from '../../store/store.ts';
@@ -10,7 +11,6 @@ const SPARE = { part: 1 / 8, most: 64, keptMs: 60_000 };
 /** Long enough for another server to hear that its spare slots are wanted, and give them up. */
 const HANDOVER_MS = 600;
 const REPORT_MS = 1000;
-const NEVER = new AbortController().signal;
 
 interface Waiter extends PromiseWithResolvers<Disposable> {
   since: number;
@@ -60,7 +60,7 @@ export class Slots {
     const own = this.#adopt(this.#ownOf(tenant), terms);
     if (own.waiters.size === 0 && own.used < own.granted) return this.#occupy(own);
 
-    const since = Date.now();
+    const since = clock.now();
     const waiter = {
       ...Promise.withResolvers<Disposable>(),
       since,
@@ -80,6 +80,11 @@ export class Slots {
     return ((await this.#shares?.usedElsewhere(tenant)) ?? 0) + (this.#tenants.get(tenant)?.used ?? 0);
   }
 
+  /** Others may have given out this server's share while it counted as dead. */
+  forgetShares(): void {
+    for (const own of this.#tenants.values()) Object.assign(own, { granted: 0, isStale: true });
+  }
+
   /** Gives back the spare slots that another server wants, or that have long gone unused. */
   async rebalance(): Promise<void> {
     const all = [...this.#tenants.values()];
@@ -92,8 +97,8 @@ export class Slots {
       .filter((own) => own.used !== own.reported)
       .map((own) => [own, own.used] as const)
       .slice(0, 1000);
-    if (uses.length === 0 || Date.now() < this.#reportedAt + REPORT_MS) return;
-    this.#reportedAt = Date.now();
+    if (uses.length === 0 || clock.now() < this.#reportedAt + REPORT_MS) return;
+    this.#reportedAt = clock.now();
     await this.#shares.reportUse(uses.map(([own, used]) => [own.tenant, used]));
     for (const [own, used] of uses) own.reported = used;
   }
@@ -118,7 +123,7 @@ export class Slots {
     const slot = new DisposableStack();
     slot.defer(() => {
       own.used--;
-      own.usedAt = Date.now();
+      own.usedAt = clock.now();
       const hasSurplus = this.#shares && (own.granted - own.used > 2 * own.spare || own.spare === 0);
       // Near the limit every slot goes back, so that another server's caller who has waited longer gets it.
       if (hasSurplus) own.granted = Math.min(own.granted, own.used + own.spare);
@@ -138,7 +143,7 @@ export class Slots {
       return !own.isAttended;
     };
     this.#changes
-      .until(own.tenant, { waitMs: Infinity, signal: NEVER }, () => this.#serve(own), isDone)
+      .until(own.tenant, { waitMs: Infinity, signal: new AbortController().signal }, () => this.#serve(own), isDone)
       .catch((error: unknown) => {
         for (const waiter of own.waiters) waiter.reject(error);
         own.waiters.clear();
@@ -150,7 +155,7 @@ export class Slots {
     this.#adopt(own, await termsOf(this.#store, own.tenant, this.#kind));
     own.isStale = false;
     const asking = [...own.waiters];
-    const askedAt = Date.now();
+    const askedAt = clock.now();
     const { terms } = own;
     const share = await this.#shares?.resize(own.tenant, (others) => decide(own, others));
     if (share && terms === own.terms)
@@ -177,7 +182,7 @@ export class Slots {
 }
 
 const isIdle = (own: Own): boolean =>
-  own.used === 0 && own.waiters.size === 0 && own.usedAt < Date.now() - SPARE.keptMs;
+  own.used === 0 && own.waiters.size === 0 && own.usedAt < clock.now() - SPARE.keptMs;
 
 /** This server's next share. Callers on other servers who have waited longer come first. */
 function decide(own: Own, others: Share[]): Share {

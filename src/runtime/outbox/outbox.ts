@@ -1,6 +1,7 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
 import { addAbortListener } from 'node:events';
 import { setImmediate as nextTurn } from 'node:timers/promises';
+import { clock } from '../../platform/clock.ts';
 import type { Logger } from '../../platform/logger.ts';
 import type { Chore } from '../../platform/repeat.ts';
 import type { JobChange, JobKey, JobRow, JobState, NewJob } from '../../store/jobs.ts';
@@ -22,7 +23,7 @@ interface Running {
 }
 
 const nameOf = ({ tenant, kind, key }: JobKey): string => `${tenant}/${kind}/${key}`;
-const ended = (state: JobState): JobChange => ({ state, ended_at: Date.now() });
+const ended = (state: JobState): JobChange => ({ state, ended_at: clock.now() });
 
 /**
  * Durable jobs. Each tenant has places of its own for each kind, and a job that waits takes none, so neither a busy
@@ -56,6 +57,7 @@ export class Outbox {
     this.#runner = runner;
     this.#logger = logger;
     store.commits.on('commit', ({ key, jobs }) => jobs.length > 0 && this.wake(key.tenant));
+    store.wakeups.on('jobs', (tenant) => this.#wakeHere(tenant));
   }
 
   /** A server leaves the kinds that it does not know to the others. */
@@ -70,7 +72,7 @@ export class Outbox {
     return added;
   }
 
-  /** False if it has ended. On another server, it stops within about a second. */
+  /** False if it has ended. */
   async cancel({ tenant, kind, key }: JobKey): Promise<boolean> {
     const wasPending = await this.#store.forTenant(tenant).jobs.cancel(kind, key);
     if (wasPending) this.wake(tenant);
@@ -79,12 +81,12 @@ export class Outbox {
 
   /** For a job that was added or cancelled in a transaction of its own. Without this, it is seen a second later. */
   wake(tenant: string): void {
-    // The chore meets the same failure, and logs it.
-    this.#passSoon(tenant).catch(() => {});
+    this.#wakeHere(tenant);
+    this.#store.wakeups.send('jobs', tenant);
   }
 
   async prune(signal: AbortSignal): Promise<void> {
-    while (!signal.aborted && (await this.#store.outbox.prune(Date.now() - KEEP_MS))) await nextTurn();
+    while (!signal.aborted && (await this.#store.outbox.prune(clock.now() - KEEP_MS))) await nextTurn();
   }
 
   /** Takes no more jobs, waits for those that are running, and on `giveUp` hands the rest over. */
@@ -99,6 +101,16 @@ export class Outbox {
     await this.#passes;
     const own = this.#running.values().filter(({ row }) => row.tenant === tenant);
     await this.#handOver([...own], AbortSignal.abort());
+  }
+
+  /** For when other servers may have taken them over. */
+  interruptAll(): void {
+    for (const { controller } of this.#running.values()) controller.abort(leaseLost());
+  }
+
+  #wakeHere(tenant: string): void {
+    // The chore meets the same failure, and logs it.
+    this.#passSoon(tenant).catch(() => {});
   }
 
   async #handOver(running: Running[], when: AbortSignal): Promise<void> {
@@ -172,7 +184,7 @@ export class Outbox {
       if (signal.aborted) return signal.reason === jobCancelled ? ended('cancelled') : {};
       const error = toPublicError(thrown);
       this.#logger.warn({ err: error.cause, job: nameOf(row) }, `A job failed: ${error.message}`);
-      return givingUp ? { due_at: Date.now() + kind.maxPauseMs } : afterFailure(row, kind, error);
+      return givingUp ? { due_at: clock.now() + kind.maxPauseMs } : afterFailure(row, kind, error);
     }
   }
 }

@@ -1,4 +1,5 @@
 import type { ExecResult } from '../../connectors/sandbox.ts';
+import { clock } from '../../platform/clock.ts';
 import type { Logger } from '../../platform/logger.ts';
 import type { Tasks } from '../../platform/tasks.ts';
 import type { Command, CommandLogs, NewCommand } from '../../protocol/commands.ts';
@@ -9,6 +10,7 @@ import { toPublicError } from '../../store/storage-error.ts';
 import type { Store } from '../../store/store.ts';
 import { Bell } from '../bell.ts';
 import { KEPT_LENGTH, outputFrom, OutputQueue, storeOutput } from './command-log.ts';
+import type { Disks } from './disks.ts';
 import { workspaceNotFound } from './errors.ts';
 import { openForCommand, runCommand } from './exec.ts';
 import type { Lifecycle } from './lifecycle.ts';
@@ -32,6 +34,7 @@ export interface BackgroundOptions {
   stopper: Stopper;
   storage: Storage;
   runner: string;
+  disks: Disks;
   tasks: Tasks;
   logger: Logger;
 }
@@ -54,11 +57,12 @@ export class BackgroundCommands {
   /** Commands whose row is being written, and may show before they are running. */
   readonly #starting = new Set<CommandKey>();
   readonly #running = new Map<string, AbortController>();
-  readonly #changes = new Bell();
+  readonly #changes: Bell;
   #closing = false;
 
   constructor(options: BackgroundOptions) {
     this.#options = options;
+    this.#changes = new Bell({ wakeups: options.store.wakeups, topic: 'command' });
   }
 
   /** A repeat with one id starts nothing. It takes over `slot`, which is one of the `concurrentExecs`. */
@@ -79,7 +83,7 @@ export class BackgroundCommands {
       shown: 0,
       ended_at: null,
     } as const;
-    const row: CommandRow = { ...key, ...unfinished, command, runner, created_at: Date.now() };
+    const row: CommandRow = { ...key, ...unfinished, command, runner, created_at: clock.now() };
     this.#starting.add(key);
     cleanUp.defer(() => this.#starting.delete(key));
     const outcome = await commands.insert(row, MAX_RUNNING);
@@ -143,7 +147,9 @@ export class BackgroundCommands {
 
   async kill(key: CommandKey, signal: AbortSignal): Promise<Command> {
     await this.#options.store.forTenant(key.tenant).commands.set(key.workspace, key.id, { kill_wanted: 1 });
-    this.#running.get(keyText(key))?.abort();
+    const own = this.#running.get(keyText(key));
+    if (own) own.abort();
+    else this.#options.store.wakeups.send('kill');
     return this.wait(key, { waitMs: KILL_WAIT_MS, signal });
   }
 
@@ -155,9 +161,9 @@ export class BackgroundCommands {
 
   /** Carries out the kills and deletions that other servers took, and ends the commands that nobody runs any more. */
   async attend(): Promise<void> {
-    const { store, stopper, runner, tasks } = this.#options;
+    const { store, stopper, runner, disks, tasks } = this.#options;
     const earlier = [...this.#running];
-    const rows = await store.upkeep.runningCommands(runner);
+    const rows = await store.upkeep.runningCommands(runner, disks.reachable);
     const wanted = new Set(rows.filter((row) => !row.kill_wanted).map(keyText));
     for (const [key, kill] of earlier) if (!wanted.has(key)) kill.abort();
 

@@ -4,11 +4,14 @@ import type { Tasks } from '../../platform/tasks.ts';
 import { telemetry } from '../../platform/telemetry/index.ts';
 import type { Store } from '../../store/store.ts';
 import type { ListingCaches } from '../../store/trees/tree-store.ts';
+import type { Topic } from '../../store/wakeups.ts';
 import type { TenantPolicy } from '../../tenants/policy.ts';
 import type { Slots } from '../limits/slots.ts';
+import type { Presence } from '../presence.ts';
 import { BackgroundCommands } from './background.ts';
 import { Captures } from './captures.ts';
 import { collectBlobs } from './collect.ts';
+import type { Disks } from './disks.ts';
 import { ForegroundCommands } from './exec.ts';
 import { Files } from './files.ts';
 import { Keeper } from './keeper.ts';
@@ -38,6 +41,8 @@ export interface WorkspaceServicesOptions {
   git: OriginsOptions['git'];
   times: Times;
   runner: string;
+  presence: Presence;
+  disks: Disks;
   tasks: Tasks;
   execSlots: Slots;
   logger: Logger;
@@ -46,11 +51,11 @@ export interface WorkspaceServicesOptions {
 export type WorkspaceServices = ReturnType<typeof createWorkspaceServices>;
 
 export function createWorkspaceServices(options: WorkspaceServicesOptions) {
-  const { store, providers, times } = options;
+  const { store, providers, presence, disks, times } = options;
   const trees = new Trees(store, options.listings);
   const captures = new Captures({ ...options, trees });
   const sandboxTime = new SandboxTime(options);
-  const lifecycle = new Lifecycle({ store, providers, trees, captures, sandboxTime, idleMs: times.idleMs });
+  const lifecycle = new Lifecycle({ ...options, trees, captures, sandboxTime, idleMs: times.idleMs });
   const stopper = new Stopper({ ...options, lifecycle });
   const unpacks = new Unpacks({ ...options, trees, lifecycle });
   const visits = new Visits({ ...options, sandboxTime, trees, captures, lifecycle, stopper, unpacks });
@@ -66,10 +71,14 @@ export function createWorkspaceServices(options: WorkspaceServicesOptions) {
 
   const collect = (signal: AbortSignal) => collectBlobs(store, { ...collecting, signal });
   const soon = (everyMs: number) => ({ everyMs, firstAfterMs: Math.min(everyMs, FIRST_PASS_MS) });
+  const eachSecondAndOn = (topic: Topic) => ({
+    everyMs: 1000,
+    wakeBy: (wake: () => void) => store.wakeups.on(topic, wake),
+  });
   const chores: Chore[] = [
     { name: 'stop abandoned commands', everyMs: 1000, pass: () => stopper.stopAbandoned() },
-    { name: 'attend to background commands', everyMs: 1000, pass: () => background.attend() },
-    { name: 'find idle and expired workspaces', everyMs: 1000, pass: () => keeper.sleepAndExpire() },
+    { name: 'attend to background commands', ...eachSecondAndOn('kill'), pass: () => background.attend() },
+    { name: 'find idle and expired workspaces', ...eachSecondAndOn('evict'), pass: () => keeper.sleepAndExpire() },
     { name: 'keep sandboxes alive', everyMs: times.keepAliveEveryMs, pass: () => keeper.keepAlive() },
     { name: 'meter sandboxes', everyMs: times.meterEveryMs, pass: () => sandboxTime.advanceClocks() },
     { name: 'meter commands', everyMs: times.meterEveryMs, pass: () => sandboxTime.writeCommands() },
@@ -78,7 +87,16 @@ export function createWorkspaceServices(options: WorkspaceServicesOptions) {
     { name: 'drop old repositories', ...soon(times.collectEveryMs), pass: () => origins.sweep() },
   ];
   if (store.shared) {
-    chores.push({ name: 'watch for a restore', everyMs: RESTORE_WATCH_MS, pass: () => sweep.watchForRestore() });
+    chores.push(
+      { name: 'watch for a restore', everyMs: RESTORE_WATCH_MS, pass: () => sweep.watchForRestore() },
+      { name: 'keep sandboxes in use awake', everyMs: 1000, pass: () => visits.keepAwake() },
+      {
+        name: 'note which workspaces are on this disk',
+        everyMs: times.collectEveryMs,
+        afterFailureMs: 1000,
+        pass: () => keeper.nameDisk(),
+      },
+    );
   }
   const gauge = telemetry?.gauge('bulkhead.sandboxes.awake', async () => {
     const counts = await store.upkeep.countAwake();
@@ -86,6 +104,8 @@ export function createWorkspaceServices(options: WorkspaceServicesOptions) {
   });
 
   return {
+    presence,
+    disks,
     providers,
     trees,
     lifecycle,

@@ -1,10 +1,12 @@
 import { LRUCache } from 'lru-cache';
 import type { Connector } from '../../connectors/connector.ts';
+import { clock } from '../../platform/clock.ts';
 import type { Tasks } from '../../platform/tasks.ts';
 import { isErrorOf } from '../../protocol/errors.ts';
 import type { WorkspaceRow } from '../../store/schema.ts';
 import type { Store } from '../../store/store.ts';
 import type { Captures } from './captures.ts';
+import type { Disks } from './disks.ts';
 import type { Lifecycle } from './lifecycle.ts';
 import { instanceRef, workspaceKey, type Providers } from './providers.ts';
 import type { Times } from './times.ts';
@@ -14,11 +16,13 @@ import type { Workspaces } from './workspaces.ts';
 
 /** A sandbox is put to sleep this many keep-alives before its provider would end it. */
 const ROUNDS_OF_WARNING = 5;
+const HOST_PROVIDERS = ['local', 'jail'];
 const NEVER = new AbortController().signal;
 
 export interface KeeperOptions {
   store: Store;
   providers: Providers;
+  disks: Disks;
   lifecycle: Lifecycle;
   captures: Captures;
   unpacks: Unpacks;
@@ -40,23 +44,33 @@ export class Keeper {
   }
 
   async sleepAndExpire(): Promise<void> {
-    const { store, lifecycle, visits, workspaces, times, tasks } = this.#options;
-    const now = Date.now();
-    for (const row of await store.upkeep.idle(now)) {
+    const { store, lifecycle, visits, workspaces, times, tasks, disks } = this.#options;
+    const now = clock.now();
+    for (const row of await store.upkeep.idle(now, disks.reachable)) {
       const stillWanted = (current: WorkspaceRow) => current.sleep_at === row.sleep_at && !visits.isVisited(current);
       tasks.start('put a sandbox to sleep', workspaceKey(row), () =>
         lifecycle.sleep(row, { stillWanted }).catch(async (error: unknown) => {
           // Or those that always fail, as with a revoked key, would stay ahead of all the others.
-          await store.forTenant(row.tenant).workspaces.postponeSleep(row.id, Date.now() + times.keepAliveEveryMs);
+          await store.forTenant(row.tenant).workspaces.postponeSleep(row.id, clock.now() + times.keepAliveEveryMs);
           throw error;
         }),
       );
     }
-    for (const row of await store.upkeep.expired(now)) {
+    for (const row of await store.upkeep.expired(now, disks.reachable)) {
       tasks.start('destroy a workspace', workspaceKey(row), async () => {
         const condemned = await store.forTenant(row.tenant).workspaces.condemn(row.id, now);
         if (condemned) await workspaces.destroy(condemned);
       });
+    }
+  }
+
+  /** For workspaces from before the database was shared, as after a copy from SQLite. */
+  async nameDisk(): Promise<void> {
+    const { store, providers, disks } = this.#options;
+    for (const name of await store.upkeep.providersWithoutDisk(HOST_PROVIDERS)) {
+      const connector = await providers.get(name).catch(() => undefined);
+      for await (const { tenant, workspaceId, instanceId } of connector?.list() ?? [])
+        await store.upkeep.nameDisk(tenant, workspaceId, instanceId, disks.own!);
     }
   }
 
@@ -86,13 +100,15 @@ export class Keeper {
   }
 
   async #backUp(row: WorkspaceRow, connector: Connector): Promise<void> {
-    const { lifecycle, captures, unpacks, times } = this.#options;
-    if (Date.now() - (row.captured_at ?? 0) < times.backUpEveryMs || this.#notSaved.has(workspaceKey(row))) return;
+    const { store, lifecycle, captures, unpacks, times } = this.#options;
+    if (clock.now() - (row.captured_at ?? 0) < times.backUpEveryMs || this.#notSaved.has(workspaceKey(row))) return;
     // A loss must not go back to half of a restore.
     await unpacks.apart(row, NEVER, async () => {
       const awake = await lifecycle.connectIfAwake(row);
       if (!awake || awake.row.unpack_tree !== null) return;
       if (!(await captures.backUp(awake.row, connector))) this.#notSaved.set(workspaceKey(row), true);
+      // Another server cannot call this backup off before it suspends the sandbox.
+      if (store.shared) await lifecycle.confirmSleep(row);
     });
   }
 }

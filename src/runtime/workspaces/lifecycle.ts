@@ -1,24 +1,35 @@
 import type { Connector } from '../../connectors/connector.ts';
 import type { Sandbox } from '../../connectors/sandbox.ts';
-import { isErrorOf } from '../../protocol/errors.ts';
+import { clock } from '../../platform/clock.ts';
+import { BulkheadError, isErrorOf } from '../../protocol/errors.ts';
 import type { Loss } from '../../protocol/workspaces.ts';
 import type { WorkspaceRow } from '../../store/schema.ts';
 import type { Store } from '../../store/store.ts';
 import { EMPTY_HASH } from '../../store/trees/format.ts';
 import type { WorkspaceChange } from '../../store/workspaces.ts';
+import { LEASE_MS, type Presence } from '../presence.ts';
 import type { Captures } from './captures.ts';
+import type { Disks } from './disks.ts';
+import { leaveToItsDisk } from './elsewhere.ts';
 import { workspaceNotFound } from './errors.ts';
 import { instanceRef, specOf, workspaceKey, workspaceRef, type Providers } from './providers.ts';
 import type { SandboxTime } from './sandbox-time.ts';
+import { SharedTurns } from './shared-turns.ts';
 import type { Trees } from './trees.ts';
-import { Turns } from './turns.ts';
 
 /** A sandbox may stay awake this much longer than it has to, so that most uses need not write down their time. */
 const IDLE_SLACK = 1.1;
 const NEVER = new AbortController().signal;
 const WITHOUT_SANDBOX = { instance: null, state: 'asleep', sleep_at: null } as const;
 
+const turnLost = (): BulkheadError =>
+  new BulkheadError('runtime_unavailable', 'This server was interrupted while it attended to the sandbox.', {
+    details: 'Try again.',
+  });
+
 export interface LifecycleOptions {
+  presence: Presence;
+  disks: Disks;
   store: Store;
   providers: Providers;
   trees: Trees;
@@ -44,18 +55,21 @@ export interface SleepOptions {
 
 type Step<Result> = (row: WorkspaceRow, connector: Connector) => Promise<Result>;
 
-/** Makes, wakes, suspends and destroys the sandbox behind each workspace, one step at a time. */
+/** Makes, wakes, suspends and destroys the sandbox behind each workspace, one step at a time among all servers. */
 export class Lifecycle {
   readonly #options: LifecycleOptions;
-  readonly #steps = new Turns();
+  readonly #steps: SharedTurns;
+  /** By workspace, for each step under way: whether this server's turn can still be its own. */
+  readonly #holds = new Map<string, () => boolean>();
 
   constructor(options: LifecycleOptions) {
     this.#options = options;
+    this.#steps = new SharedTurns('step', options.store, options.presence);
   }
 
   /** Whether this server is making, waking, suspending or destroying a sandbox of the tenant's. */
   isBusyFor(tenant: string): boolean {
-    return this.#steps.anyTaken(workspaceKey({ tenant, id: '' }));
+    return this.#steps.here.anyTaken(workspaceKey({ tenant, id: '' }));
   }
 
   async get(tenant: string, id: string): Promise<WorkspaceRow> {
@@ -64,9 +78,13 @@ export class Lifecycle {
     return row;
   }
 
-  async update({ tenant, id }: Pick<WorkspaceRow, 'tenant' | 'id'>, change: WorkspaceChange): Promise<WorkspaceRow> {
-    const row = await this.#options.store.forTenant(tenant).workspaces.update(id, change);
-    if (!row) throw workspaceNotFound();
+  async update(
+    { tenant, id }: Pick<WorkspaceRow, 'tenant' | 'id'>,
+    change: WorkspaceChange,
+    stepHolder?: string,
+  ): Promise<WorkspaceRow> {
+    const row = await this.#options.store.forTenant(tenant).workspaces.update(id, change, stepHolder);
+    if (!row) throw await this.get(tenant, id).then(turnLost);
     if (change.state) await this.#options.sandboxTime.follow(row);
     return row;
   }
@@ -78,6 +96,7 @@ export class Lifecycle {
     const instanceId = await connector.create(workspaceRef(row));
     if (tree === EMPTY_HASH) return instanceId;
     const sandbox = await connector.connect({ ...workspaceRef(row), instanceId });
+    this.#checkTurn(row);
     await sandbox.unpack(trees.of(row.tenant), { tree, replace: true, signal });
     const draft = await sandbox.draft?.();
     if (draft) await store.forTenant(row.tenant).blobs.put(draft.blobs);
@@ -86,15 +105,19 @@ export class Lifecycle {
 
   /** Starts or wakes the sandbox if it has to. If it is gone, that is recorded before `sandbox_gone` is thrown. */
   async connect(seen: WorkspaceRow, signal: AbortSignal): Promise<Connection> {
-    if (seen.transactional) {
+    if (seen.transactional || this.#staysAwake(seen)) {
       const connector = await this.#options.providers.get(seen.provider);
-      return { row: seen, sandbox: await connector.connect(instanceRef(seen)) };
+      try {
+        return { row: seen, sandbox: await connector.connect(instanceRef(seen)) };
+      } catch (error) {
+        if (seen.transactional || !isErrorOf(error, 'sandbox_gone')) throw error;
+      }
     }
     return this.#step(seen, signal, async (found, connector) => {
       let row = found.state === 'asleep' ? await this.#wake(found, connector, signal) : found;
       // A lost sandbox is looked for again each time, since it may be on a disk that has come back.
       const sandbox = await connector.connect(instanceRef(row));
-      if (this.#wouldSleepEarly(row)) row = await this.update(row, { state: 'ready', sleep_at: this.#sleepTime(row) });
+      if (this.#wouldSleepEarly(row)) row = await this.#save(row, { state: 'ready', sleep_at: this.#sleepTime(row) });
       return { row, sandbox };
     });
   }
@@ -116,31 +139,46 @@ export class Lifecycle {
   revive(seen: WorkspaceRow, tree: string): Promise<void> {
     return this.#step(seen, NEVER, async (row, connector) => {
       if (row.state !== 'lost') return;
+      this.#checkTurn(row);
       await connector.destroy(instanceRef(row));
-      await this.update(row, { ...WITHOUT_SANDBOX, captured: tree });
+      await this.#save(row, { ...WITHOUT_SANDBOX, captured: tree, disk: this.diskFor(connector) });
     });
   }
 
   /** Counts the idle time from now, if the sandbox is still awake. */
   async postponeSleep(row: WorkspaceRow): Promise<void> {
     if (!this.#wouldSleepEarly(row)) return;
-    const endStep = await this.#steps.take(workspaceKey(row), NEVER);
+    const endStep = await this.#steps.here.take(workspaceKey(row), NEVER);
     await this.#options.store
       .forTenant(row.tenant)
       .workspaces.postponeSleep(row.id, this.#sleepTime(row))
       .finally(endStep);
   }
 
+  /** Other servers cannot see who is in a workspace here, and go by its time to sleep. Resolves with that time. */
+  async keepAwake(row: WorkspaceRow): Promise<number> {
+    const sleepAt = this.#sleepTime(row);
+    await this.#options.store.forTenant(row.tenant).workspaces.postponeSleep(row.id, sleepAt);
+    return sleepAt;
+  }
+
+  /** The disk that a new sandbox of this provider is on. */
+  diskFor(connector: Connector): string | null {
+    return connector.onLocalDisk ? this.#options.disks.own : null;
+  }
+
   /** Ends every process. */
   sleep(seen: WorkspaceRow, options: SleepOptions = {}): Promise<void> {
-    const { captures } = this.#options;
+    const { captures, disks, store } = this.#options;
+    if (!disks.isHere(seen)) return leaveToItsDisk(store, seen);
     return this.#step(seen, NEVER, async (found, connector) => {
       if (found.transactional || options.stillWanted?.(found) === false) return;
       const retires = options.retire && connector.keepAlive !== undefined;
       if (found.state === 'asleep' && found.sleep_at === null && !(retires && found.instance)) return;
       if (found.instance === null) {
+        this.#checkTurn(found);
         await destroyHalfMade(connector, found);
-        await this.update(found, WITHOUT_SANDBOX);
+        await this.#save(found, WITHOUT_SANDBOX);
         return;
       }
       const row = found.state === 'asleep' && retires ? await this.#wake(found, connector, NEVER) : found;
@@ -150,25 +188,32 @@ export class Lifecycle {
       // Saving can take long enough for someone to arrive.
       if (options.stillWanted?.(found) === false) return;
       if (!saved || !retires) return this.#suspend(row, connector);
+      this.#checkTurn(row);
       await connector.destroy(instanceRef(row));
-      await this.update(row, WITHOUT_SANDBOX);
+      await this.#save(row, WITHOUT_SANDBOX);
     }).catch(unlessGone);
   }
 
   /** If the workspace is asleep, sees to it that its sandbox is too: a use that overlapped the suspend can have woken it. */
-  confirmSleep(seen: WorkspaceRow): Promise<void> {
-    return this.#step(seen, NEVER, async (row, connector) => {
+  async confirmSleep(seen: WorkspaceRow): Promise<void> {
+    const { store } = this.#options;
+    const now = store.shared ? await store.forTenant(seen.tenant).workspaces.get(seen.id) : undefined;
+    if (now && this.#isLeftAlone(now)) return;
+    await this.#step(seen, NEVER, async (row, connector) => {
       if (row.state !== 'asleep' || row.instance === null) return;
-      await this.#suspend(await this.update(row, { sleep_at: this.#sleepTime(row) }), connector);
+      await this.#suspend(await this.#save(row, { sleep_at: this.#sleepTime(row) }), connector);
     }).catch(unlessGone);
   }
 
   /** For a workspace that has been condemned. */
   async destroy(row: WorkspaceRow): Promise<void> {
-    const { store, providers, captures, sandboxTime } = this.#options;
+    const { store, providers, captures, sandboxTime, disks } = this.#options;
+    if (!disks.isHere(row)) return leaveToItsDisk(store, row);
     await captures.cancelBackup(row);
-    const endStep = await this.#steps.take(workspaceKey(row), NEVER);
+    const endStep = await this.#steps.take(row, NEVER);
     try {
+      // It may have been another server's turn to destroy it.
+      if (store.shared && !(await store.forTenant(row.tenant).workspaces.getAny(row.id))) return;
       await sandboxTime.follow({ ...row, state: 'deleting' });
       const connector = await providers.get(row.provider);
       if (row.instance !== null) await connector.destroy(instanceRef(row));
@@ -182,55 +227,86 @@ export class Lifecycle {
 
   async #wake(row: WorkspaceRow, connector: Connector, signal: AbortSignal): Promise<WorkspaceRow> {
     // First, so that a sandbox which costs money is put to sleep even if we crash before we learn that it woke.
-    if (connector.keepAlive) await this.update(row, { sleep_at: this.#sleepTime(row) });
+    if (connector.keepAlive) await this.#save(row, { sleep_at: this.#sleepTime(row) });
+    this.#checkTurn(row);
     const instance =
       row.instance === null
         ? await this.fill(row, row.captured ?? row.base, signal)
         : ((await connector.wake?.(instanceRef(row))) ?? row.instance);
-    return this.update(row, { instance, state: 'ready', sleep_at: this.#sleepTime(row) });
+    return this.#save(row, { instance, state: 'ready', sleep_at: this.#sleepTime(row), disk: this.diskFor(connector) });
   }
 
   async #suspend(row: WorkspaceRow, connector: Connector): Promise<void> {
     // A wake that was cut off may have given the sandbox an id that was never written down.
     const woken = row.state === 'asleep' ? await connector.wake?.(instanceRef(row)) : undefined;
     const instanceId = woken ?? row.instance!;
+    this.#checkTurn(row);
     const instance = (await connector.suspend({ ...workspaceRef(row), instanceId })) ?? instanceId;
-    await this.update(row, { instance, state: row.state === 'lost' ? 'lost' : 'asleep', sleep_at: null });
+    await this.#save(row, { instance, state: row.state === 'lost' ? 'lost' : 'asleep', sleep_at: null });
   }
 
   /** Where we save the files against such a loss, the next use starts from them. Elsewhere that is the owner's choice. */
   async #recordLoss(row: WorkspaceRow, connector: Connector): Promise<void> {
     if (row.instance === null) return;
     if (!connector.keepAlive) {
-      await this.update(row, { state: 'lost', sleep_at: null });
+      await this.#save(row, { state: 'lost', sleep_at: null });
       return;
     }
+    this.#checkTurn(row);
     await connector.destroy(instanceRef(row));
-    const loss: Loss = { at: Date.now(), filesFrom: row.captured_at ?? row.created_at };
-    await this.update(row, { ...WITHOUT_SANDBOX, loss: JSON.stringify(loss), loss_told: 0 });
+    const loss: Loss = { at: clock.now(), filesFrom: row.captured_at ?? row.created_at };
+    await this.#save(row, { ...WITHOUT_SANDBOX, loss: JSON.stringify(loss), loss_told: 0 });
   }
 
   #idleMs(row: WorkspaceRow): number {
-    return specOf(row).idleMs ?? this.#options.idleMs;
+    const { idleMs, store } = this.#options;
+    // Among several servers the time to sleep is a visitor's lease, which has to outlast its renewal.
+    return Math.max(specOf(row).idleMs ?? idleMs, store.shared ? LEASE_MS : 0);
+  }
+
+  /** Whether it is awake, and no server is changing that. */
+  #isLeftAlone(row: WorkspaceRow): boolean {
+    return row.state === 'ready' && !row.step_holder && !this.#steps.here.isTaken(workspaceKey(row));
+  }
+
+  /** Spares most uses the two commits of a turn. */
+  #staysAwake(row: WorkspaceRow): boolean {
+    const { store, disks } = this.#options;
+    return store.shared && disks.isHere(row) && this.#isLeftAlone(row) && !this.#wouldSleepEarly(row);
+  }
+
+  /** Before a step does what no condition in the database could take back. */
+  #checkTurn(row: WorkspaceRow): void {
+    if (this.#holds.get(workspaceKey(row))?.() === false) throw turnLost();
+  }
+
+  #save(row: WorkspaceRow, change: WorkspaceChange): Promise<WorkspaceRow> {
+    const { store, presence } = this.#options;
+    return this.update(row, change, store.shared ? presence.id : undefined);
   }
 
   #wouldSleepEarly(row: WorkspaceRow): boolean {
-    return (row.sleep_at ?? 0) < Date.now() + this.#idleMs(row);
+    return (row.sleep_at ?? 0) < clock.now() + this.#idleMs(row);
   }
 
   #sleepTime(row: WorkspaceRow): number {
-    return Date.now() + Math.ceil(this.#idleMs(row) * IDLE_SLACK);
+    return clock.now() + Math.ceil(this.#idleMs(row) * IDLE_SLACK);
   }
 
   async #step<Result>(seen: WorkspaceRow, signal: AbortSignal, work: Step<Result>): Promise<Result> {
+    this.#options.disks.check(seen);
     const connector = await this.#options.providers.get(seen.provider);
-    const endStep = await this.#steps.take(workspaceKey(seen), signal);
+    const endStep = await this.#steps.take(seen, signal);
+    this.#holds.set(workspaceKey(seen), this.#options.presence.watch());
     try {
-      return await work(await this.get(seen.tenant, seen.id), connector);
+      const row = await this.get(seen.tenant, seen.id);
+      this.#options.disks.check(row);
+      return await work(row, connector);
     } catch (error) {
       if (isErrorOf(error, 'sandbox_gone')) await this.#recordLoss(await this.get(seen.tenant, seen.id), connector);
       throw error;
     } finally {
+      this.#holds.delete(workspaceKey(seen));
       endStep();
     }
   }

@@ -3,13 +3,18 @@ import type { Logger } from '../../platform/logger.ts';
 import type { Tasks } from '../../platform/tasks.ts';
 import { isErrorOf } from '../../protocol/errors.ts';
 import type { ExecRow, WorkspaceRow } from '../../store/schema.ts';
+import { toPublicError } from '../../store/storage-error.ts';
 import type { Store } from '../../store/store.ts';
+import type { Presence } from '../presence.ts';
+import type { Disks } from './disks.ts';
 import type { Lifecycle } from './lifecycle.ts';
 
 export interface StopperOptions {
   store: Store;
   lifecycle: Lifecycle;
   runner: string;
+  presence: Presence;
+  disks: Disks;
   tasks: Tasks;
   logger: Logger;
 }
@@ -32,6 +37,8 @@ export class Stopper {
     const { execs } = store.forTenant(workspace.tenant);
     const exec = { tenant: workspace.tenant, workspace: workspace.id, id: request.id, runner };
     await execs.put(exec);
+    // If its lease has run out meanwhile, this aborts the request.
+    this.#options.presence.verify();
     try {
       const result = await sandbox.exec(request);
       tasks.start('strike off a command', keyOf(exec), () =>
@@ -45,7 +52,7 @@ export class Stopper {
     }
   }
 
-  /** Resolves once the command is dead. If that cannot be verified, the whole sandbox is stopped. */
+  /** Resolves once the command is dead. If that cannot be verified, the whole sandbox is stopped. Rejects if it is on another disk. */
   async stop(exec: Omit<ExecRow, 'runner'>): Promise<void> {
     const { workspaces, execs } = this.#options.store.forTenant(exec.tenant);
     const row = await workspaces.get(exec.workspace);
@@ -54,7 +61,8 @@ export class Stopper {
   }
 
   async stopAbandoned(): Promise<void> {
-    for (const exec of [...this.#unconfirmed, ...(await this.#options.store.upkeep.abandonedExecs())])
+    const { store, disks } = this.#options;
+    for (const exec of [...this.#unconfirmed, ...(await store.upkeep.abandonedExecs(disks.reachable))])
       this.#stopSoon(exec);
   }
 
@@ -67,12 +75,15 @@ export class Stopper {
   }
 
   async #kill(row: WorkspaceRow, execId: string): Promise<void> {
-    const { lifecycle, logger } = this.#options;
+    const { lifecycle, disks, logger } = this.#options;
+    disks.check(row);
     await lifecycle.confirmSleep(row);
     try {
       await (await lifecycle.connectIfAwake(row))?.sandbox.stop(execId);
     } catch (err) {
       if (isErrorOf(err, 'sandbox_gone') || isErrorOf(err, 'workspace_not_found')) return;
+      // That says nothing about the sandbox, and the command stays written down.
+      if (toPublicError(err).type === 'runtime_unavailable') throw err;
       logger.warn(
         { err, tenant: row.tenant, workspace: row.id, execId },
         'Could not verify that a command stopped, so its sandbox is being stopped',

@@ -1,6 +1,6 @@
 import { withEnvironment } from '../../connectors/masking.ts';
 import type { ExecRequest, ExecResult, Sandbox } from '../../connectors/sandbox.ts';
-import { isErrorOf } from '../../protocol/errors.ts';
+import { BulkheadError, isErrorOf } from '../../protocol/errors.ts';
 import type { WorkspaceRow } from '../../store/schema.ts';
 import type { Store } from '../../store/store.ts';
 import { merge } from '../../store/trees/merge.ts';
@@ -23,7 +23,7 @@ export interface VisitServices {
 
 export interface VisitOptions extends Connection {
   variables: Variables;
-  /** Fires when the workspace is deleted or put to sleep. */
+  /** Fires when the workspace is deleted or put to sleep, or this server's leases have run out. */
   evicted: AbortSignal;
   /** Records that the sandbox is gone, and returns the error that says what became of the files. */
   onGone(): Promise<unknown>;
@@ -50,7 +50,10 @@ export class Visit implements Disposable {
     this.row = options.row;
     this.secrets = secrets;
     this.boundValues = bound.map(({ value }) => value);
-    const sandbox: Sandbox = { ...masked, exec: (request) => this.#exec(masked, request) };
+    const sandbox: Sandbox = {
+      ...masked,
+      exec: (request) => this.#exec(masked, request).then((result) => this.#unlessInterrupted(result)),
+    };
     this.sandbox = options.row.transactional
       ? sandbox
       : onFailure(sandbox, async (error) => {
@@ -92,6 +95,12 @@ export class Visit implements Disposable {
   [Symbol.dispose](): void {
     this.#options.endTurn();
     this.#options.onEnd();
+  }
+
+  #unlessInterrupted(result: ExecResult): ExecResult {
+    const reason: unknown = this.#options.evicted.reason;
+    if (result.end === 'aborted' && reason instanceof BulkheadError) throw reason;
+    return result;
   }
 
   #exec(sandbox: Sandbox, given: ExecRequest): Promise<ExecResult> {

@@ -1,7 +1,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { STOP_GRACE_MS } from '../../agent/tool-call.ts';
+import { clock } from '../../platform/clock.ts';
 import type { Tasks } from '../../platform/tasks.ts';
-import { isErrorOf, type BulkheadError } from '../../protocol/errors.ts';
+import { BulkheadError, isErrorOf } from '../../protocol/errors.ts';
 import { USED_AT_STEP_MS } from '../../store/retention.ts';
 import type { WorkspaceRow } from '../../store/schema.ts';
 import {
@@ -11,13 +12,20 @@ import {
   type TenantPolicy,
   type Variables,
 } from '../../tenants/policy.ts';
+import { LEASE_MS, type Presence } from '../presence.ts';
 import { workspaceLost, workspaceRolledBack } from './errors.ts';
 import { checkBoundSecrets, lossOf, specOf, workspaceKey, type Providers } from './providers.ts';
-import { Turns } from './turns.ts';
+import { SharedTurns } from './shared-turns.ts';
 import type { Unpacks } from './unpacks.ts';
 import { Visit, type VisitServices } from './visit.ts';
 
+const POLL_MS = 50;
+
+const cutOff = (): BulkheadError =>
+  new BulkheadError('runtime_unavailable', 'The server lost touch with its database, and so stopped the command.');
+
 export interface VisitsOptions extends VisitServices {
+  presence: Presence;
   policy: TenantPolicy;
   providers: Providers;
   tasks: Tasks;
@@ -27,6 +35,8 @@ export interface VisitsOptions extends VisitServices {
 export interface VisitRequest {
   /** Whether to wait for the workspace's other writers, and keep later ones waiting. */
   takeTurn?: boolean;
+  /** The uid of the conversation whose run this is. */
+  conversation?: string;
   /** Given to commands, over the workspace's own. Without them, the visit is to run none. */
   variables?: Variables;
   /** A conversation, whose model has to hear of each loss once. The callers of the API together hear of it once too. */
@@ -45,29 +55,46 @@ interface Visitor {
   left: PromiseWithResolvers<void>;
   /** The tree that it started from, on a transactional provider. */
   tree?: string;
+  /** As far as it knows, on a provider with real processes. */
+  awake?: WorkspaceRow;
 }
 
 /** Lets callers into workspaces, and knows who is in which. */
 export class Visits {
   readonly #options: VisitsOptions;
-  readonly #writers = new Turns();
+  readonly #writers: SharedTurns;
   readonly #visitors = new Map<string, Set<Visitor>>();
 
   constructor(options: VisitsOptions) {
     this.#options = options;
+    const { store, presence } = options;
+    this.#writers = new SharedTurns('write', store, presence);
+    store.wakeups.on('evict', (key) => this.#evictHere(key));
+    presence.on('lapse', () => {
+      for (const key of this.#visitors.keys()) this.#evictHere(key, cutOff());
+    });
   }
 
-  async open(tenant: string, id: string, { takeTurn, variables, witness, signal }: VisitRequest): Promise<Visit> {
-    const { lifecycle, policy, providers, tasks } = this.#options;
+  async open(tenant: string, id: string, request: VisitRequest): Promise<Visit> {
+    const { takeTurn, variables, witness, signal } = request;
+    const { store, lifecycle, policy, providers, presence, tasks } = this.#options;
     const key = workspaceKey({ tenant, id });
-    const endTurn = takeTurn ? await this.#writers.take(key, signal) : () => {};
+    let endTurn = takeTurn ? await this.#writers.here.take(key, signal) : () => {};
     const visitor: Visitor = { tenant, evict: new AbortController(), left: Promise.withResolvers() };
     const leave = this.#enter(key, visitor);
     try {
-      const found = await lifecycle.get(tenant, id);
+      let found = await lifecycle.get(tenant, id);
+      // A conversation's own workspace is spared the two commits of a turn, unless another server is writing to it.
+      if (takeTurn && store.shared && (found.conversation !== request.conversation || found.write_holder)) {
+        const endHere = endTurn;
+        // It ends the turn here too, even if it fails.
+        endTurn = () => {};
+        endTurn = await this.#writers.extend(found, endHere, signal);
+        found = await lifecycle.get(tenant, id);
+      }
       await policy.checkProvider(tenant, found.provider);
-      if ((found.used_at ?? found.created_at) < Date.now() - USED_AT_STEP_MS)
-        await this.#options.store.forTenant(tenant).retention.noteUse(id);
+      if ((found.used_at ?? found.created_at) < clock.now() - USED_AT_STEP_MS)
+        await store.forTenant(tenant).retention.noteUse(id);
       const own = variables && (await resolveVariables(policy, tenant, specOf(found).env));
       const joined = own ? joinVariables(own, variables) : NO_VARIABLES;
       if (joined.bound?.length) checkBoundSecrets(await providers.get(found.provider), specOf(found), joined.bound);
@@ -77,7 +104,9 @@ export class Visits {
       const lostAt = lossOf(row)?.at;
       if (lostAt && (witness ? witness.lossSeenAt < lostAt : !row.loss_told)) throw await this.#tellLoss(row, witness);
       if (row.transactional) visitor.tree = row.instance!;
+      else visitor.awake = row;
       await this.#options.unpacks.settle({ row, sandbox }, signal);
+      if (!presence.verify()) throw cutOff();
       return new Visit(this.#options, {
         row,
         sandbox,
@@ -89,7 +118,7 @@ export class Visits {
           leave();
           if (row.transactional) return;
           tasks.start('note the use of a workspace', key, () => lifecycle.postponeSleep(row));
-          const mayHaveSlept = visitor.evict.signal.aborted || row.sleep_at! <= Date.now();
+          const mayHaveSlept = store.shared || visitor.evict.signal.aborted || row.sleep_at! <= clock.now();
           if (mayHaveSlept) tasks.start('confirm that a sandbox sleeps', key, () => lifecycle.confirmSleep(row));
         },
       });
@@ -104,9 +133,23 @@ export class Visits {
     return this.#visitors.has(workspaceKey(row));
   }
 
-  /** Stops the commands that run in a workspace for this server. */
+  /** Stops the commands that run in a workspace, for whichever server. */
   evict(row: WorkspaceRow): void {
-    for (const { evict } of this.#visitors.get(workspaceKey(row)) ?? []) evict.abort();
+    this.#evictHere(workspaceKey(row));
+    this.#options.store.wakeups.send('evict', workspaceKey(row));
+  }
+
+  /** Keeps other servers from taking the sandboxes that are in use here to be idle. */
+  async keepAwake(): Promise<void> {
+    const visitors = [...this.#visitors.values()].flatMap((inside) => [...inside]);
+    const due = visitors.filter(
+      ({ awake, evict }) => awake && !evict.signal.aborted && awake.sleep_at! < clock.now() + LEASE_MS,
+    );
+    await Promise.all(
+      due.map(async (visitor) => {
+        visitor.awake = { ...visitor.awake!, sleep_at: await this.#options.lifecycle.keepAwake(visitor.awake!) };
+      }),
+    );
   }
 
   /** Stops the commands that run for a tenant on this server. Returns whether anyone was still in its workspaces. */
@@ -120,14 +163,27 @@ export class Visits {
   async evictAndSleep(row: WorkspaceRow): Promise<void> {
     const leaving = [...(this.#visitors.get(workspaceKey(row)) ?? [])].map(({ left }) => left.promise);
     this.evict(row);
-    await Promise.race([Promise.all(leaving), sleep(STOP_GRACE_MS, undefined, { ref: false })]);
-    this.evict(row);
+    const stopped = Promise.all([...leaving, this.#commandsEnd(row)]);
+    await Promise.race([stopped, sleep(STOP_GRACE_MS, undefined, { ref: false })]);
+    this.#evictHere(workspaceKey(row));
     await this.#options.lifecycle.sleep(row);
   }
 
   /** Trees that visits under way have started from. */
   treesInUse(tenant: string): string[] {
     return this.#visitorsOf(tenant).flatMap(({ tree }) => tree ?? []);
+  }
+
+  #evictHere(key: string, reason?: BulkheadError): void {
+    for (const { evict } of this.#visitors.get(key) ?? []) evict.abort(reason);
+  }
+
+  /** Those of other servers. */
+  async #commandsEnd({ tenant, id }: WorkspaceRow): Promise<void> {
+    const { store } = this.#options;
+    const deadline = performance.now() + STOP_GRACE_MS;
+    while (store.shared && performance.now() < deadline && (await store.upkeep.hasExecs(tenant, id)))
+      await sleep(POLL_MS);
   }
 
   #visitorsOf(tenant: string): Visitor[] {

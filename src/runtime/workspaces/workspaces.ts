@@ -1,4 +1,5 @@
 import { hash } from 'node:crypto';
+import { clock } from '../../platform/clock.ts';
 import { newId } from '../../platform/ids.ts';
 import type { Page } from '../../protocol/common.ts';
 import { BulkheadError, isErrorOf } from '../../protocol/errors.ts';
@@ -67,10 +68,11 @@ export class Workspaces {
   /** A row that has yet to be stored. No sandbox is made at a provider until it has been. */
   async plan(tenant: string, settings: Settings, origin: Origin, signal: AbortSignal): Promise<WorkspaceRow> {
     const { provider, env, idleMs, owner, labels = {}, ttlMs } = settings;
-    const { transactional } = await this.#options.providers.get(provider);
+    const connector = await this.#options.providers.get(provider);
+    const { transactional } = connector;
     const options = readyFor(optionsIn(settings), await resolveVariables(this.#options.policy, tenant, env));
     const spec: WorkspaceSpec = { ...options, env, idleMs, ...origin.spec };
-    const now = Date.now();
+    const now = clock.now();
     const row: WorkspaceRow = {
       tenant,
       id: newId('ws'),
@@ -89,6 +91,7 @@ export class Workspaces {
       unpack_tree: null,
       unpack_replace: 0,
       unpack_runner: null,
+      disk: this.#options.lifecycle.diskFor(connector),
       conversation: null,
       idempotency_key: null,
       fingerprint: null,
@@ -130,7 +133,7 @@ export class Workspaces {
   }
 
   async update(tenant: string, id: string, { labels, ttlMs }: WorkspaceUpdate): Promise<Workspace> {
-    const change = { labels: labels && JSON.stringify(labels), expires_at: ttlMs && Date.now() + ttlMs };
+    const change = { labels: labels && JSON.stringify(labels), expires_at: ttlMs && clock.now() + ttlMs };
     return toWorkspace(await this.#options.lifecycle.update({ tenant, id }, change));
   }
 

@@ -1,0 +1,52 @@
+import { randomBytes } from 'node:crypto';
+import { link, mkdir, readFile, rm, writeFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import { BulkheadError } from '../../protocol/errors.ts';
+
+/** A workspace, or the conversation that uses it. */
+interface OnDisk {
+  disk?: string | null;
+}
+
+/** Which of the disks that hold `local` and `jail` workspaces this server answers for. With one server, none is named. */
+export class Disks {
+  readonly own: string | null;
+  /** Its own, and those that the operator has given up, whose workspaces then turn out to be lost. */
+  readonly reachable: readonly string[];
+
+  constructor(own: string | null = null, retired: readonly string[] = []) {
+    this.own = own;
+    this.reachable = own === null ? [] : [own, ...retired];
+  }
+
+  isHere({ disk }: OnDisk): boolean {
+    return !disk || this.own === null || this.reachable.includes(disk);
+  }
+
+  check(workspace: OnDisk): void {
+    if (!this.isHere(workspace)) throw workspaceElsewhere(workspace);
+  }
+}
+
+export const workspaceElsewhere = ({ disk }: OnDisk): BulkheadError =>
+  new BulkheadError('workspace_elsewhere', "This workspace's files and processes are on another server's disk.", {
+    details: `Only a server that has the disk ${disk} can reach them. Try again.`,
+    meta: { disk, retryAfterMs: 1000 },
+  });
+
+/** The name is kept on the disk itself, so servers that share the folder share it, and a restart keeps it. */
+export async function nameOfDisk(root: string): Promise<string> {
+  const file = join(root, '.bulkhead', 'disk');
+  const read = async () => (await readFile(file, 'utf8')).trim();
+  const found = await read().catch(() => undefined);
+  if (found) return found;
+  const name = `disk_${randomBytes(8).toString('hex')}`;
+  await mkdir(join(file, '..'), { recursive: true, mode: 0o700 });
+  await writeFile(`${file}.${name}`, name, { flush: true });
+  // Of servers that start together, the first one's stands.
+  await link(`${file}.${name}`, file).catch((error: NodeJS.ErrnoException) => {
+    if (error.code !== 'EEXIST') throw error;
+  });
+  await rm(`${file}.${name}`);
+  return read();
+}
