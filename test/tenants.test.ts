@@ -2,14 +2,18 @@ import { generateKeyPairSync } from 'node:crypto';
 import { readdirSync, readFileSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { decodeJwt, SignJWT, UnsecuredJWT } from 'jose';
+import { sql } from 'kysely';
 import { expect, test, vi } from 'vitest';
-import { Secrets } from '../src/tenants/secrets.ts';
 import { Client } from '../src/client/index.ts';
+import { Secrets } from '../src/tenants/secrets.ts';
 import { cli } from './support/cli.ts';
+import { useDatabaseOf } from './support/database.ts';
 import { bash, MODEL, useServer } from './support/server.ts';
 import { using } from './support/tokens.ts';
 
 const server = useServer();
+const database = useDatabaseOf(server);
+
 const listAgents = (token: string) => new Client({ url: server.url, token }).call('listAgents', {});
 const mint = (...args: string[]) => cli(['token', '--data-dir', server.dataDir, ...args]);
 
@@ -103,6 +107,22 @@ test("a stored model key is not sent to a new address, and secrets:write alone s
     await expect(put(name, second)).rejects.toThrow('the stored GOOGLE_API_KEY');
   await put('GOOGLE_API_KEY', 'key');
   await put('GEMINI_BASE_URL', second);
+});
+
+test('a tenant has at most 1,000 secrets and 10,000 API keys', async () => {
+  const tenant = await server.tenant();
+  const put = (secret: string) => tenant.call('putSecret', { params: { secret }, body: { value: 'a' } });
+  const makeKey = () => tenant.call('createKey', { body: { name: 'a' } });
+  const upTo = (count: number) =>
+    sql`with recursive many (n) as (select 1 union all select n + 1 from many where n < ${count}) select n from many`;
+  await sql`insert into secrets (tenant, name, sealed, updated_at)
+    select ${tenant.id}, 'S' || n, x'00', 0 from (${upTo(999)})`.execute(database.db);
+  await sql`insert into api_keys (tenant, id, name, hash, hint, scopes, created_by, created_at, expires_at)
+    select ${tenant.id}, n, n, n, n, '[]', '{}', 0, 0 from (${upTo(9999)})`.execute(database.db);
+  await Promise.all([put('LAST'), makeKey()]);
+  await expect(put('MORE')).rejects.toThrow('at most 1000 secrets');
+  await expect(makeKey()).rejects.toThrow('at most 10000 API keys');
+  await put('LAST');
 });
 
 test('a token that this server did not sign is refused', async () => {

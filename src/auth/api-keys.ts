@@ -10,6 +10,7 @@ import {
 } from '../protocol/identity.ts';
 import { SCOPES } from '../protocol/scopes.ts';
 import type { Store } from '../store/store.ts';
+import { checkCeiling } from '../tenants/ceiling.ts';
 import { checkActive } from '../tenants/tenants.ts';
 import type { Access } from './access.ts';
 import { actorOf, requireScope, type Caller } from './caller.ts';
@@ -17,6 +18,7 @@ import type { Notices } from './notices.ts';
 import { ofKey } from './revocations.ts';
 import type { Tokens } from './tokens.ts';
 
+const MAX_KEYS = 10_000;
 const NOTE_USE_EVERY_MS = 60_000;
 
 /** A key has 256 random bits, so a fast hash is enough. */
@@ -46,11 +48,13 @@ export class ApiKeys {
     const scopes = wanted ?? SCOPES.filter((scope) => scope !== 'keys:write' && caller.scopes.includes(scope));
     if (scopes.length === 0) throw new BulkheadError('forbidden', 'This token has no other scope to give to a key.');
     for (const scope of scopes) requireScope(caller, scope);
+    const { apiKeys } = this.#store.forTenant(caller.tenant!);
+    checkCeiling('API keys', await apiKeys.count(), MAX_KEYS);
     const key = API_KEY_PREFIX + randomBytes(32).toString('base64url');
     const createdAt = Date.now();
     const times = { createdAt, expiresAt: createdAt + ttlMs, lastUsedAt: null };
     const record = { id: newId('key'), name, hint: key.slice(-4), scopes, createdBy: actorOf(caller), ...times };
-    await this.#store.forTenant(caller.tenant!).apiKeys.insert(record, hashOf(key));
+    await apiKeys.insert(record, hashOf(key));
     // A revocation that this server has yet to hear of may have gone through the keys already.
     await this.#access.check(caller).catch(async (error: unknown) => {
       await this.#delete(caller.tenant!, record.id);

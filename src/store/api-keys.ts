@@ -21,6 +21,8 @@ export async function findApiKey(db: Db, hash: string): Promise<(ApiKey & { tena
 }
 
 export function apiKeyQueries(db: Db, tenant: string) {
+  const keys = () => db.selectFrom('api_keys').where('tenant', '=', tenant);
+
   return {
     async insert({ id, name, hint, scopes, createdBy, createdAt, expiresAt }: ApiKey, hash: string): Promise<void> {
       const json = { scopes: JSON.stringify(scopes), created_by: JSON.stringify(createdBy) };
@@ -29,14 +31,18 @@ export function apiKeyQueries(db: Db, tenant: string) {
     },
 
     async list({ after, limit }: PageQuery): Promise<Page<ApiKey>> {
-      let query = db.selectFrom('api_keys').selectAll().where('tenant', '=', tenant).orderBy('id', 'desc');
+      let query = keys().selectAll().orderBy('id', 'desc');
       if (after !== undefined) query = query.where('id', '<', after);
       return toPage((await query.limit(limit + 1).execute()).map(toKey), limit, (key) => key.id);
     },
 
     async idsUpTo(createdAt: number): Promise<string[]> {
-      const query = db.selectFrom('api_keys').select('id').where('tenant', '=', tenant);
-      return (await query.where('created_at', '<=', createdAt).execute()).map(({ id }) => id);
+      return (await keys().select('id').where('created_at', '<=', createdAt).execute()).map(({ id }) => id);
+    },
+
+    async count(): Promise<number> {
+      const query = keys().select((row) => row.fn.countAll<number>().as('count'));
+      return (await query.executeTakeFirstOrThrow()).count;
     },
 
     async noteUse(id: string): Promise<void> {

@@ -40,6 +40,11 @@ export function secretQueries(db: Db, tenant: string) {
       return rows.map((row) => ({ ...row, binding: bindingOf(row.binding) }));
     },
 
+    async count(): Promise<number> {
+      const query = secrets().select((row) => row.fn.countAll<number>().as('count'));
+      return (await query.executeTakeFirstOrThrow()).count;
+    },
+
     async setBefore(time: number, names: readonly string[]): Promise<string[]> {
       const rows = await secrets().select('name').where('name', 'in', names).where('updated_at', '<', time).execute();
       return rows.map(({ name }) => name);

@@ -2,8 +2,10 @@ import type { Vault } from '../auth/vault.ts';
 import { BulkheadError } from '../protocol/errors.ts';
 import type { SecretInfo, SecretValue } from '../protocol/tenants.ts';
 import type { Store } from '../store/store.ts';
+import { checkCeiling } from './ceiling.ts';
 import type { Secret } from './policy.ts';
 
+const MAX_SECRETS = 1000;
 const FITS_A_HEADER = /^[ -~]{1,8192}$/;
 /** A key and its address are set by two requests, in either order. */
 const TOGETHER_MINUTES = 10;
@@ -23,8 +25,10 @@ export class Secrets {
   /** A binding changes only together with the value, or whoever may set secrets could have a stored one sent anywhere. */
   async put(tenant: string, name: string, { value, hosts, header }: SecretValue): Promise<SecretInfo> {
     const { secrets } = this.#store.forTenant(tenant);
-    const isBound = async () => (hosts === undefined ? (await secrets.get([name]))[0]?.binding : hosts);
-    if (!FITS_A_HEADER.test(value.trim()) && (await isBound())) {
+    const [stored] = await secrets.get([name]);
+    if (!stored) checkCeiling('secrets', await secrets.count(), MAX_SECRETS);
+    const isBound = hosts === undefined ? stored?.binding : hosts;
+    if (isBound && !FITS_A_HEADER.test(value.trim())) {
       const message = 'A secret with hosts goes in a header, so it must be one line of up to 8,192 ASCII characters.';
       throw new BulkheadError('invalid_request', message);
     }
