@@ -8,6 +8,11 @@ spec:
       maxUnavailable: 0
       maxSurge: 1
   template:
+    metadata:
+      annotations:
+        prometheus.io/scrape: 'true'
+        prometheus.io/port: '9464'
+        prometheus.io/path: /metrics
     spec:
       automountServiceAccountToken: false
       # Or the service would become BULKHEAD_PORT and the like.
@@ -37,11 +42,16 @@ spec:
             - name: BULKHEAD_MASTER_KEY
               valueFrom:
                 secretKeyRef: { name: bulkhead, key: BULKHEAD_MASTER_KEY }
+            # The service leaves this port out, so no ingress reaches it.
+            - { name: OTEL_METRICS_EXPORTER, value: prometheus }
+            - { name: OTEL_EXPORTER_PROMETHEUS_HOST, value: 0.0.0.0 }
           envFrom:
             - secretRef: { name: bulkhead }
           ports:
             - name: http
               containerPort: 7700
+            - name: metrics
+              containerPort: 9464
           startupProbe:
             httpGet: { path: /healthz, port: http }
             periodSeconds: 2

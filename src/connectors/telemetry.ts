@@ -47,13 +47,12 @@ function traced(recorder: Recorder, connector: Connector): Connector {
       unpack: (trees, request) => step('unpack', ref, () => sandbox.unpack(trees, request)),
     });
 
+  // It has no machine to make, reach or stop.
+  if (connector.transactional)
+    return overriding(connector, { connect: async (ref) => traceSandbox(ref, await connector.connect(ref)) });
   return overriding(connector, {
     create: (ref) => step('create', ref, () => connector.create(ref)),
-    async connect(ref) {
-      const connect = () => connector.connect(ref);
-      // A transactional provider has nothing to reach.
-      return traceSandbox(ref, await (connector.transactional ? connect() : step('connect', ref, connect)));
-    },
+    connect: async (ref) => traceSandbox(ref, await step('connect', ref, () => connector.connect(ref))),
     ...(connector.wake && { wake: (ref) => step('wake', ref, () => connector.wake!(ref)) }),
     suspend: (ref) => step('suspend', ref, () => connector.suspend(ref)),
     destroy: (ref) => step('destroy', ref, () => connector.destroy(ref)),

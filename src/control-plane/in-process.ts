@@ -1,6 +1,7 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
 import { setMaxListeners } from 'node:events';
 import type { Logger } from '../platform/logger.ts';
+import { telemetry } from '../platform/telemetry/index.ts';
 import type { Chunk } from '../protocol/chunks.ts';
 import { BulkheadError } from '../protocol/errors.ts';
 import type { Runtime } from '../runtime/runtime.ts';
@@ -29,8 +30,10 @@ export type Observer = (event: ObservedEvent) => unknown;
 export const reachable = new Set<Reachable>();
 const observers = new Set<Observer>();
 
-/** Runs code outside whichever tool call led to it, so that it cannot pass for that call's tenant. */
-export const detached = AsyncLocalStorage.snapshot();
+const outside = AsyncLocalStorage.snapshot();
+
+/** Runs code outside whichever tool call led to it, so that it cannot pass for that call's tenant. The trace goes on. */
+export const detached: typeof outside = (work, ...args) => outside(telemetry?.inActiveSpan(work) ?? work, ...args);
 
 /**
  * Hears every chunk that this process writes from now on, and returns the function that stops that.

@@ -71,7 +71,7 @@ async function handle({ agent, tenant: named, operations }: Target, request: Hon
     await exchange.send(route.status, answer instanceof Reply ? answer : Reply.json(answer));
   } catch (thrown) {
     const error = toPublicError(signal.aborted ? signal.reason : thrown);
-    if (error.cause) host.logger.error({ err: error.cause, path: request.path }, error.message);
+    if (error.cause) host.logger.error({ err: error.cause, tenant, path: request.path }, error.message);
     throw error;
   }
 }

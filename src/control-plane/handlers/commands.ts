@@ -28,7 +28,7 @@ export function commandHandlers({ runtime, tenants, logger }: Services): Handler
     } catch (thrown) {
       if (!started) throw thrown;
       const error = toPublicError(thrown);
-      if (error.cause) logger.error({ err: error.cause }, error.message);
+      if (error.cause) logger.error({ err: error.cause, tenant: call.tenant }, error.message);
       yield serverEvent('error', JSON.stringify({ error }));
     }
   }

@@ -53,11 +53,13 @@ export function socketHandlers(services: Services): Handlers<keyof typeof socket
   const read = (key: ConversationKey, { query }: Opening): Promise<LogReader> =>
     conversations.read(key, { after: parseOffset(query.offset), extras: query.extras });
 
-  function explain(thrown: unknown): BulkheadError {
-    const error = toPublicError(thrown);
-    if (error.cause) logger.error({ err: error.cause }, error.message);
-    return error;
-  }
+  const explainTo =
+    (tenant: string) =>
+    (thrown: unknown): BulkheadError => {
+      const error = toPublicError(thrown);
+      if (error.cause) logger.error({ err: error.cause, tenant }, error.message);
+      return error;
+    };
 
   function open(
     call: Opening,
@@ -76,6 +78,7 @@ export function socketHandlers(services: Services): Handlers<keyof typeof socket
       result: action(routes.answerRequest, async (body, id) => http.answerRequest(await answering(id, body))),
     };
     const { caller, signal } = call;
+    const explain = explainTo(key.tenant);
     return new Upgrade((incoming) => serveSocket(incoming, { caller, signal, actions, limiters, follow, explain }));
   }
 

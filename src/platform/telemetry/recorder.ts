@@ -126,6 +126,11 @@ export class Recorder {
     return carrier;
   }
 
+  /** `work` will run in the span that is active now, wherever it is called from. */
+  inActiveSpan<Work>(work: Work): Work {
+    return context.bind(context.active(), work);
+  }
+
   /** For a line of the log. */
   ids(): { trace_id: string; span_id: string } | undefined {
     const active = trace.getActiveSpan()?.spanContext();
@@ -141,11 +146,21 @@ export class Recorder {
   }
 
   /** `read` is called whenever metrics are collected, until the result is disposed. */
-  gauge(name: Gauge, read: () => Promise<[value: number, labels?: Attributes][]>): Disposable {
+  gauge(name: Gauge, read: () => Promise<[value: number, labels: Attributes][]>): Disposable {
     const gauge = this.#meter.createObservableGauge(name, GAUGES[name]);
+    const seen = new Map<string, Attributes>();
     const callback: ObservableCallback = async (result) => {
-      const values = await Promise.race([read().catch(() => []), sleep(GAUGE_WAIT_MS, [], { ref: false })]);
-      for (const [value, labels] of values) result.observe(value, labels);
+      const values = await Promise.race([
+        read().catch(() => undefined),
+        sleep(GAUGE_WAIT_MS, undefined, { ref: false }),
+      ]);
+      if (!values) return;
+      // A series that is not observed would keep its last value.
+      for (const labels of seen.values()) result.observe(0, labels);
+      for (const [value, labels] of values) {
+        seen.set(JSON.stringify(labels), labels);
+        result.observe(value, labels);
+      }
     };
     gauge.addCallback(callback);
     return { [Symbol.dispose]: () => gauge.removeCallback(callback) };
