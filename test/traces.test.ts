@@ -280,6 +280,23 @@ test('a collector that never answers holds up neither messages nor the end of th
   expect(site.seen[0]!.headers['content-type']).toBe('application/x-protobuf');
 });
 
+test('a collector that refuses is named in the log once, and a metrics port that is taken stops nothing', async () => {
+  const site = await startWebServer();
+  onTestFinished(() => site.close());
+  const server = await ownServer({
+    OTEL_EXPORTER_OTLP_TRACES_ENDPOINT: `${site.url}/status/403`,
+    OTEL_BSP_MAX_EXPORT_BATCH_SIZE: '1',
+    OTEL_METRICS_EXPORTER: 'prometheus',
+    OTEL_EXPORTER_PROMETHEUS_PORT: String(site.port),
+  });
+  await server.tenant();
+  await eventually(() => site.seen.length).toBeGreaterThan(2);
+  expect(server.process.output.stderr.match(/(?<="OpenTelemetry: )[^"]*/g)).toEqual([
+    expect.stringContaining('EADDRINUSE'),
+    expect.stringMatching(/^Could not export: .*Forbidden/),
+  ]);
+});
+
 test('without a variable that asks for an export, nothing of OpenTelemetry is loaded', async () => {
   const server = await ownServer({
     NODE_OPTIONS: `--import ${join(FIXTURES, 'list-imports.js')}`,

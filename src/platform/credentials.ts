@@ -1,8 +1,9 @@
 import { API_KEY_PREFIX } from '../protocol/identity.ts';
 
 const PATTERNS = [
-  // JWTs, and our own keys and tickets.
-  String.raw`\beyJ[\w-]{8,}\.[\w-]+\.[\w-]*`,
+  // A JWT. With \b in front, a long run of "eyJ-" would take quadratic time.
+  String.raw`(?<![\w-])eyJ[\w-]{8,}\.[\w-]+\.[\w-]*`,
+  // Our own keys and tickets.
   String.raw`\b(?:${API_KEY_PREFIX}|tkt_)[\w-]{32,}`,
   // The keys of model providers and of GitHub.
   String.raw`\b(?:sk-|AIza|gh[opsur]_|github_pat_)[\w-]{20,}`,

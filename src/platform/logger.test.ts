@@ -55,3 +55,8 @@ test.for([false, true])('credentials stay out (on a terminal: %s)', (isTTY) => {
   expect(output).not.toContain('hidden');
   expect(output).toContain('postgres://***@db/x');
 });
+
+test('a megabyte of what only begins like a credential is logged whole, and in time', () => {
+  for (const start of ['eyJ-', 'eyJaaaaaaaa-', '://a', 'Bearer '])
+    expect(logged(false, {}, start.repeat(2 ** 20 / start.length)).length).toBeGreaterThan(2 ** 20);
+});

@@ -17,15 +17,24 @@ const TICK_MS = 100;
 /** Their spans quote errors, and with them commands and paths. */
 const MUTED_TRACERS = new Set(['daytona-typescript-sdk']);
 
+/** The SDK hands over a failed export as the JSON of its error, stack and all. */
+function readable(part: unknown): string {
+  const text = String(part);
+  if (!text.startsWith('{"stack":')) return text;
+  const { message, code } = JSON.parse(text) as NodeJS.ErrnoException;
+  return `Could not export: ${message || code}`;
+}
+
 /** A collector that is away fails every batch, so each complaint is logged once a minute. */
 function complainTo(logger: Logger, wanted = 'warn'): void {
   const said = new LRUCache<string, true>({ max: 100, ttl: 60_000 });
   const at =
     (level: 'warn' | 'info'): DiagLogFunction =>
     (...parts) => {
-      const text = parts.map(String).join(' ');
-      if (!said.has(text)) logger[level](`OpenTelemetry: ${text}`);
-      if (!said.has(text)) said.set(text, true);
+      const text = parts.map(readable).join(' ');
+      if (said.has(text)) return;
+      said.set(text, true);
+      logger[level](`OpenTelemetry: ${text}`);
     };
   const [warn, info] = [at('warn'), at('info')];
   const logLevel = DiagLogLevel[wanted.toUpperCase() as keyof typeof DiagLogLevel] ?? DiagLogLevel.WARN;
