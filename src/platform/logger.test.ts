@@ -15,7 +15,7 @@ test('a terminal gets a line of text, and under it the error with its causes', (
   expect(rest).toEqual(expect.arrayContaining(['    Error: Outer', '    Caused by:', '    Error: Inner']));
 });
 
-test('no text drives a terminal or passes for a record, and JSON still holds it whole', () => {
+test('no text drives a terminal or passes for a record, and JSON still holds it whole', async () => {
   const pieces = [
     '\u001b[2J',
     '\u001b]0;',
@@ -37,7 +37,7 @@ test('no text drives a terminal or passes for a record, and JSON still holds it 
       expect(output.slice(0, -1).replaceAll('\n    ', '')).not.toMatch(/[\p{Cc}\u202e\u2028]/u);
     expect(JSON.parse(json!)).toMatchObject({ level: 'error', text, msg: `: ${text}`, err: { message: text } });
   });
-  fc.assert(property, { seed: 8 });
+  await fc.assert(property, { seed: 8 });
 });
 
 test.for([false, true])('credentials stay out (on a terminal: %s)', (isTTY) => {

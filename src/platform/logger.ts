@@ -1,3 +1,4 @@
+import { inspect } from 'node:util';
 import { destination, pino, stdTimeFunctions, type Logger } from 'pino';
 import { withoutCredentials } from './credentials.ts';
 import { asJson, asText, type LogRecord } from './log-format.ts';
@@ -9,7 +10,8 @@ const MAX_CAUSES = 8;
 
 /** Only these fields, since libraries hang whole requests on their errors, with headers and bodies. */
 function describeError(error: unknown, depth = 0): LogRecord['err'] {
-  if (!(error instanceof Error)) return error === undefined ? undefined : { message: String(error) };
+  if (error === undefined) return undefined;
+  if (!(error instanceof Error)) return { message: inspect(error, { depth: 0 }) };
   const { name: type, message, stack, code } = error as NodeJS.ErrnoException;
   const inner: unknown = error.cause ?? (error as AggregateError).errors?.[0] ?? (error as SuppressedError).error;
   return { type, message, code, stack, cause: depth < MAX_CAUSES ? describeError(inner, depth + 1) : undefined };
