@@ -50,6 +50,7 @@ test('a message moves the metrics of requests, the queue, the model, tools and s
   await eventually(() => total('bulkhead_sandboxes_awake', '"local"')).toBe(1);
   await tenant.call('sleepWorkspace', { params: { workspace: workspaceId! } });
   await eventually(() => total('bulkhead_sandboxes_awake')).toBe(0);
+  expect(server.process.output.stderr).not.toContain('OpenTelemetry');
 });
 
 test.for([

@@ -2,7 +2,7 @@ import { once } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { getRequestListener } from '@hono/node-server';
 import type { Tokens } from '../auth/tokens.ts';
-import { createLogger, type Logger } from '../platform/logger.ts';
+import type { Logger } from '../platform/logger.ts';
 import { BulkheadError } from '../protocol/errors.ts';
 import type { Audit } from '../tenants/audit.ts';
 import { audited } from './audited.ts';
@@ -28,6 +28,7 @@ import { authenticator } from './http/authenticate.ts';
 import { Cors } from './http/cors.ts';
 import type { Exchange } from './http/exchange.ts';
 import { listen } from './http/listen.ts';
+import { loggerFor } from './logging.ts';
 import { openServices } from './services.ts';
 import { bootstrap } from './bootstrap.ts';
 import { keepTenants } from './tenancy.ts';
@@ -47,10 +48,7 @@ export interface RunningServer {
 
 const stopping = (): BulkheadError => new BulkheadError('runtime_unavailable', 'The server is stopping.');
 
-export async function startServer(
-  config: Config,
-  logger: Logger = createLogger(config.logLevel),
-): Promise<RunningServer> {
+export async function startServer(config: Config, logger: Logger = loggerFor(config)): Promise<RunningServer> {
   const cors = new Cors(config.corsOrigins);
   await using cleanUp = new AsyncDisposableStack();
   const services = await openServices(config, logger, cleanUp);

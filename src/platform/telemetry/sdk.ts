@@ -1,8 +1,8 @@
+import { hostname } from 'node:os';
 import { diag, DiagLogLevel, ProxyTracerProvider, trace, type DiagLogFunction } from '@opentelemetry/api';
 import {
   defaultResource,
   envDetector,
-  hostDetector,
   resourceFromAttributes,
   serviceInstanceIdDetector,
 } from '@opentelemetry/resources';
@@ -68,10 +68,10 @@ export function startSdk({ OTEL_LOG_LEVEL, ...settings }: Settings, logger: Logg
   try {
     sdk = new NodeSDK({
       resource: defaultResource().merge(
-        resourceFromAttributes({ 'service.name': 'bulkhead', 'service.version': VERSION }),
+        resourceFromAttributes({ 'service.name': 'bulkhead', 'service.version': VERSION, 'host.name': hostname() }),
       ),
       // None asks a cloud. That for the process is left out too, since the command line can hold a prompt.
-      resourceDetectors: [hostDetector, serviceInstanceIdDetector, envDetector],
+      resourceDetectors: [serviceInstanceIdDetector, envDetector],
       ...(settings.OTEL_TRACES_EXPORTER === 'none' && { spanProcessors: [] }),
     });
     sdk.start();

@@ -192,7 +192,7 @@ export class BackgroundCommands {
       // Readers are told of the gap that a failed write leaves.
       await commands
         .append(key.workspace, key.id, row, keepFrom)
-        .catch((err: unknown) => logger.error({ err }, 'Lost some output'));
+        .catch((err: unknown) => logger.error({ err, tenant: key.tenant }, 'Lost some output'));
       this.#changes.ring(keyText(key));
     });
     try {
@@ -204,7 +204,7 @@ export class BackgroundCommands {
       return this.#closing && result.end === 'aborted' ? INTERRUPTED : endOf(result);
     } catch (err) {
       const { type, message } = toPublicError(err);
-      if (type === 'internal_error') logger.error({ err }, 'A background command failed');
+      if (type === 'internal_error') logger.error({ err, tenant: key.tenant }, 'A background command failed');
       return { state: 'failed', exit_code: null, error: message };
     } finally {
       queue.end();
