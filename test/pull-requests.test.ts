@@ -140,6 +140,18 @@ test("no file may publish one of the tenant's secrets, unless the repository has
   expect(await propose(params)).toMatchObject({ number: 1 });
 });
 
+test("a token goes to a host that a workspace's owner may have chosen only if it is bound to that host", async () => {
+  const { git } = Object.assign(createRepository(), { isPrivate: false });
+  const { id } = await tenant.call('createWorkspace', { body: { owner: 'ann', git: { url: git.url } } });
+  const params = { workspace: id };
+  await tenant.call('exec', { params, body: { command: 'echo new > a.txt' } });
+  const from = hub.server.requests.length;
+  await expect(propose(params, { secret: 'GITHUB' })).rejects.toMatchObject({ type: 'forbidden' });
+  expect(hub.server.requests).toHaveLength(from);
+  await tenant.call('putSecret', { params: { secret: 'HERE' }, body: { value: token, hosts: [hub.url] } });
+  expect(await propose(params, { secret: 'HERE' })).toMatchObject({ number: 1 });
+});
+
 test('the push goes through the address guard', async () => {
   const repository = createRepository();
   const params = await changed(repository, 'echo new > a.txt');

@@ -7,6 +7,7 @@ import type { Target } from '../../runtime/workspaces/snapshots.ts';
 import type { Store } from '../../store/store.ts';
 import { secretFor, type TenantPolicy } from '../../tenants/policy.ts';
 import type { Secrets } from '../../tenants/secrets.ts';
+import { GITHUB_URL } from '../github/addresses.ts';
 import { locateUrl } from '../github/locate.ts';
 import { Proposal } from './proposal.ts';
 import { stageTrees } from './stage-trees.ts';
@@ -23,7 +24,7 @@ async function originOf({ store, runtime }: Workspaces, { tenant, workspace }: T
   const own = await runtime.lifecycle.get(tenant, workspace);
   for (let row: typeof own | undefined = own; row?.owner === own.owner;) {
     const { git, forkOf } = specOf(row);
-    if (git) return { ...git, tree: row.base };
+    if (git) return { ...git, tree: row.base, owner: row.owner };
     row = forkOf === undefined ? undefined : await store.forTenant(tenant).workspaces.get(forkOf);
   }
   const details = 'It must have been made with `git`, or be a fork of one that was and that still exists.';
@@ -60,10 +61,16 @@ export async function proposeWorkspace(
 ): Promise<PullRequest> {
   const { policy, guard } = services;
   const { tenant, signal } = target;
-  const { url, ref, commit: parent, secret: usual } = await originOf(services, target);
+  const { url, ref, commit: parent, secret: usual, owner } = await originOf(services, target);
   const { secret = usual, branch, base } = request;
   if (!secret) throw new BulkheadError('invalid_request', 'Name the secret that holds a GitHub token, in `secret`.');
   const hosted = locateUrl(url);
+  // An end user may have chosen the host, and must not get a token of the tenant's by that.
+  const mayBeTheirs = owner !== null && secret !== usual && hosted.serverUrl !== GITHUB_URL;
+  if (mayBeTheirs && !(await policy.releaseSecrets(tenant, [secret])).get(secret)!.binding) {
+    const message = `The workspace has an owner, so ${secret} goes to ${hosted.serverUrl} only if it is bound to that host.`;
+    throw new BulkheadError('forbidden', message, { details: 'Set the secret again, with its hosts.' });
+  }
   // The token goes to both, and on github.com they are two hosts.
   await secretFor(policy, tenant, secret, hosted.apiUrl);
   const token = await secretFor(policy, tenant, secret, hosted.serverUrl);
