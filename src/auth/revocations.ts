@@ -1,3 +1,4 @@
+import { clock } from '../platform/clock.ts';
 import { BulkheadError } from '../protocol/errors.ts';
 import { MAX_EXCHANGED_MS, type Revocation } from '../protocol/identity.ts';
 import type { RevocationRow } from '../store/revocations.ts';
@@ -32,13 +33,13 @@ export const ofToken = (tokenId: string, expiresAt?: number): RevocationRow => (
 export const ofKey = (keyId: string): RevocationRow => ({
   subject: `key:${keyId}`,
   up_to: WHENEVER,
-  expires_at: Date.now() + MAX_EXCHANGED_MS + MARGIN_MS,
+  expires_at: clock.now() + MAX_EXCHANGED_MS + MARGIN_MS,
 });
 
-export function ofRequest({ tokenId, owner, before = Date.now() }: Revocation): RevocationRow {
+export function ofRequest({ tokenId, owner, before = clock.now() }: Revocation): RevocationRow {
   if (tokenId !== undefined) return ofToken(tokenId);
   // A revocation cannot be taken back, so one that reached ahead would lock the tenant out.
-  if (before > Date.now() + CLOCK_SKEW_MS) throw new BulkheadError('invalid_request', '`before` is in the future.');
+  if (before > clock.now() + CLOCK_SKEW_MS) throw new BulkheadError('invalid_request', '`before` is in the future.');
   const subject = owner === undefined ? ALL_TOKENS : `owner:${owner}`;
-  return { subject, up_to: Math.min(before, Date.now()), expires_at: null };
+  return { subject, up_to: Math.min(before, clock.now()), expires_at: null };
 }

@@ -1,4 +1,5 @@
 import { hash, randomBytes } from 'node:crypto';
+import { clock } from '../platform/clock.ts';
 import { BulkheadError } from '../protocol/errors.ts';
 import { TicketScope, type NewTicket, type Ticket } from '../protocol/sockets.ts';
 import type { Store } from '../store/store.ts';
@@ -25,7 +26,7 @@ export class Tickets {
     const scopes = wanted.scopes ?? TicketScope.options.filter((scope) => caller.scopes.includes(scope));
     for (const scope of scopes) requireScope(caller, scope);
     const ticket = `tkt_${randomBytes(32).toString('base64url')}`;
-    const expiresAt = Math.min(Date.now() + TICKET_MS, caller.expiresAt);
+    const expiresAt = Math.min(clock.now() + TICKET_MS, caller.expiresAt);
     await this.#queries.add({
       tenant: caller.tenant!,
       hash: hash('sha256', ticket),
@@ -40,7 +41,7 @@ export class Tickets {
   async redeem(ticket: string, target: unknown): Promise<Caller> {
     if (!TICKET_PATTERN.test(ticket)) throw refusal('This is not a ticket. A token is never taken from a URL.');
     const found = await this.#queries.take(hash('sha256', ticket));
-    if (!found || found.expires_at <= Date.now() || found.target !== JSON.stringify(target))
+    if (!found || found.expires_at <= clock.now() || found.target !== JSON.stringify(target))
       throw refusal('The ticket has been used, has expired, or is for something else.');
     return JSON.parse(found.caller) as Caller;
   }

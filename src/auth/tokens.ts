@@ -1,5 +1,6 @@
 import { errors, jwtVerify, SignJWT, type JWTHeaderParameters } from 'jose';
 
+import { clock } from '../platform/clock.ts';
 import type { IssuedToken } from '../protocol/identity.ts';
 import { SCOPES, type Scope } from '../protocol/scopes.ts';
 import type { Store } from '../store/store.ts';
@@ -47,7 +48,7 @@ export class Tokens {
   async issue(grant: Grant, until: number): Promise<IssuedToken> {
     const [claims, key] = await Promise.all([this.#claimsFor(grant), this.#keys.current()]);
     const [tokenId, exp] = [crypto.randomUUID(), Math.floor(until / 1000)];
-    const token = await new SignJWT({ ...claims, issuedAt: Date.now() })
+    const token = await new SignJWT({ ...claims, issuedAt: clock.now() })
       .setProtectedHeader({ alg: ALGORITHM, kid: key.id, typ: 'JWT' })
       .setIssuer(this.issuer)
       .setAudience(claims.origin?.narrowing ? NARROWED_AUDIENCE : AUDIENCE)

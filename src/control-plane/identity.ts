@@ -6,7 +6,7 @@ import { MasterKeyRotator } from '../auth/master-key-rotation.ts';
 import { Notices, NOTICES_EVERY_MS } from '../auth/notices.ts';
 import { Tickets } from '../auth/tickets.ts';
 import type { Logger } from '../platform/logger.ts';
-import { repeat } from '../platform/repeat.ts';
+import { repeat, type Chore } from '../platform/repeat.ts';
 import type { Installation } from './installation.ts';
 
 interface IdentityOptions extends Network {
@@ -23,7 +23,12 @@ export function openIdentity(installation: Installation, options: IdentityOption
   const masterKey = new MasterKeyRotator({ store, vault, keys: masterKeys, notices, runner: options.runner });
   // A server that has the database to itself hears of each change as it makes it.
   if (store.shared) {
-    const chore = { name: 'hear of revocations', everyMs: NOTICES_EVERY_MS, pass: () => notices.catchUp() };
+    const chore: Chore = {
+      name: 'hear of revocations',
+      everyMs: NOTICES_EVERY_MS,
+      wakeBy: (wake) => store.wakeups.on('notice', wake),
+      pass: () => notices.catchUp(),
+    };
     const listening = repeat(chore, options.logger);
     cleanUp.defer(() => listening.stop());
   }

@@ -1,4 +1,5 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
+import { clock } from '../platform/clock.ts';
 import { startOfHour } from '../platform/periods.ts';
 import type { Chore } from '../platform/repeat.ts';
 import type { Store } from '../store/store.ts';
@@ -8,7 +9,7 @@ export function sampleStorage(store: Store, everyMs: number): Chore {
   let sampled = 0;
 
   async function pass(signal: AbortSignal): Promise<void> {
-    const at = startOfHour(Date.now());
+    const at = startOfHour(clock.now());
     if (at === sampled) return;
     for await (const { id, state } of store.tenants.all()) {
       // SQLite would not let anything else run.

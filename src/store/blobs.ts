@@ -1,6 +1,7 @@
 import { setImmediate as yieldToOthers } from 'node:timers/promises';
 import { sql } from 'kysely';
 import { LRUCache } from 'lru-cache';
+import { clock } from '../platform/clock.ts';
 import type { MovedBlob } from './blob-objects.ts';
 import { forgetIn, MissingBlobError, type Blobs, type BlobStore } from './blob-store.ts';
 import type { Db, Schema } from './schema.ts';
@@ -150,7 +151,7 @@ export function blobQueries(
       for (const batch of inBatches(toBlobRows(tenant, blobs))) {
         await totals.within(async (trx, growth) => {
           await insertBlobs(trx, batch, () => growth);
-          if (growth.bytes > 0) growth.staged_at = Date.now();
+          if (growth.bytes > 0) growth.staged_at = clock.now();
         });
         await yieldToOthers();
       }
@@ -158,7 +159,7 @@ export function blobQueries(
 
     async keep(hashes) {
       // From here on no recount marks them. One may have, if the write that stored them paused.
-      await totals.within(async (_trx, growth) => void (growth.staged_at = Date.now()));
+      await totals.within(async (_trx, growth) => void (growth.staged_at = clock.now()));
       for (let at = 0; at < hashes.length; at += BATCH.rows) {
         const marks = db.selectFrom('unnamed_blobs').select('hash').where('tenant', '=', tenant);
         const marked = (await marks.where('hash', 'in', hashes.slice(at, at + BATCH.rows)).execute()).map(
@@ -166,7 +167,7 @@ export function blobQueries(
         );
         if (marked.length > 0)
           await totals.within(
-            (trx, growth) => ((growth.staged_at = Date.now()), unmarkBlobs(trx, tenant, marked, growth)),
+            (trx, growth) => ((growth.staged_at = clock.now()), unmarkBlobs(trx, tenant, marked, growth)),
           );
         await yieldToOthers();
       }

@@ -1,4 +1,5 @@
 import { sql } from 'kysely';
+import { clock } from '../platform/clock.ts';
 import type { CommandRow, Db, ExecRow, OutputRow } from './schema.ts';
 import { deleteOutput, type TenantTotals } from './totals.ts';
 import { liveWorkspace } from './workspaces.ts';
@@ -48,7 +49,7 @@ export function commandQueries(db: Db, tenant: string, totals: TenantTotals) {
     /** The first end that is recorded stands. */
     async end(workspace: string, id: string, end: CommandEnd): Promise<void> {
       await update(workspace, id)
-        .set({ ...end, ended_at: Date.now() })
+        .set({ ...end, ended_at: clock.now() })
         .where('ended_at', 'is', null)
         .execute();
     },

@@ -1,4 +1,5 @@
 import { sql } from 'kysely';
+import { clock } from '../platform/clock.ts';
 import { postNotice, topicOf } from './notices.ts';
 import type { Db, Schema } from './schema.ts';
 
@@ -43,7 +44,7 @@ export function installationQueries(db: Db) {
     async addSigningKey(id: string, sealed: Uint8Array): Promise<void> {
       await db
         .insertInto('signing_keys')
-        .values({ id, sealed, created_at: Date.now() })
+        .values({ id, sealed, created_at: clock.now() })
         .onConflict((conflict) => conflict.doNothing())
         .execute();
     },

@@ -1,4 +1,5 @@
 import { sql } from 'kysely';
+import { clock } from '../platform/clock.ts';
 import type { Database } from './dialects.ts';
 import { liveRunners } from './runners.ts';
 import type { Db } from './schema.ts';
@@ -49,7 +50,7 @@ const named = ({ tenant, kind, key }: JobKey) => sql<boolean>`tenant = ${tenant}
 /** Resolves with how many were new. */
 export async function insertJobs(db: Db, jobs: readonly (NewJob & { tenant: string })[]): Promise<number> {
   if (jobs.length === 0) return 0;
-  const now = Date.now();
+  const now = clock.now();
   const rows = jobs.map(({ tenant, kind, key, payload, lane = null, notBefore = now }, index) => ({
     tenant,
     kind,
@@ -98,7 +99,7 @@ export function outboxQueries(database: Database) {
     db
       .selectFrom('jobs')
       .where(sql<boolean>`exists (select 1 from tenants where id = jobs.tenant and state = 'active')`);
-  const due = () => ofActive().where('ended_at', 'is', null).where('due_at', '<=', Date.now());
+  const due = () => ofActive().where('ended_at', 'is', null).where('due_at', '<=', clock.now());
 
   return {
     /** Reads an index of pending jobs only, which is empty on an idle server. */

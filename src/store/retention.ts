@@ -1,5 +1,6 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { sql, type RawBuilder } from 'kysely';
+import { clock } from '../platform/clock.ts';
 import { HOUR_MS, startOfMonth } from '../platform/periods.ts';
 import { anyIn, deleteInBatches } from './batches.ts';
 import type { Database } from './dialects.ts';
@@ -41,7 +42,7 @@ export function retentionQueries(database: Database, tenant: string, totals: Ten
 
   /** One that a conversation made goes with that conversation. */
   const oldWorkspace = (before: number) => sql<boolean>`
-    ${own} and state != 'deleting' and conversation is null and (expires_at is null or expires_at > ${Date.now()})
+    ${own} and state != 'deleting' and conversation is null and (expires_at is null or expires_at > ${clock.now()})
     and ${isUnused(before)} and not ${isNamedIn('agents', 'definition', 'workspaces.id')} and id not in (${attached(before)})`;
 
   /** The table that is counted comes last, so that a pass which is cut off leaves no orphans. */
@@ -62,7 +63,7 @@ export function retentionQueries(database: Database, tenant: string, totals: Ten
         return [[kind, sql`released = 1 and updated_at < ${before}`]];
       case 'usage':
         // The monthly cap counts on this month's.
-        return [[kind, sql`start <= ${Math.min(before, startOfMonth(Date.now())) - HOUR_MS}`]];
+        return [[kind, sql`start <= ${Math.min(before, startOfMonth(clock.now())) - HOUR_MS}`]];
       case 'audit':
         return [
           ['audit_outcomes', oldEntry],
@@ -114,14 +115,14 @@ export function retentionQueries(database: Database, tenant: string, totals: Ten
     /** Some of them are then destroyed as any that expire are. Returns how many. */
     async expireWorkspaces(before: number): Promise<number> {
       const some = sql<string>`(select id from workspaces where ${oldWorkspace(before)} limit ${AT_ONCE})`;
-      const query = db.updateTable('workspaces').set({ expires_at: Date.now() }).where('tenant', '=', tenant);
+      const query = db.updateTable('workspaces').set({ expires_at: clock.now() }).where('tenant', '=', tenant);
       return Number((await query.where('id', 'in', some).executeTakeFirst()).numUpdatedRows);
     },
 
     async noteUse(workspace: string): Promise<void> {
       await db
         .updateTable('workspaces')
-        .set({ used_at: Date.now() })
+        .set({ used_at: clock.now() })
         .where('tenant', '=', tenant)
         .where('id', '=', workspace)
         .execute();

@@ -1,4 +1,5 @@
 import { sql } from 'kysely';
+import { clock } from '../platform/clock.ts';
 import { postNotice, topicOf } from './notices.ts';
 import type { Db, Schema } from './schema.ts';
 
@@ -6,7 +7,7 @@ export type RevocationRow = Omit<Schema['revocations'], 'tenant'>;
 
 /** A revocation never shrinks. Also forgets those whose tokens have all expired. */
 async function addRevocation(trx: Db, tenant: string, row: RevocationRow): Promise<void> {
-  await trx.deleteFrom('revocations').where('tenant', '=', tenant).where('expires_at', '<', Date.now()).execute();
+  await trx.deleteFrom('revocations').where('tenant', '=', tenant).where('expires_at', '<', clock.now()).execute();
   await trx
     .insertInto('revocations')
     .values({ tenant, ...row })

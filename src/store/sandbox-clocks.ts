@@ -1,4 +1,5 @@
 import { sql } from 'kysely';
+import { clock as time } from '../platform/clock.ts';
 import { HOUR_MS, startOfHour } from '../platform/periods.ts';
 import type { Database } from './dialects.ts';
 import type { Db } from './schema.ts';
@@ -25,7 +26,7 @@ export function sandboxClockQueries({ db, forUpdate }: Database, tenant: string)
   return {
     /** One that is running goes on. */
     async start(workspace: string, subject: Subject): Promise<void> {
-      const clock = { tenant, workspace, since: Date.now(), subject: JSON.stringify(subject) };
+      const clock = { tenant, workspace, since: time.now(), subject: JSON.stringify(subject) };
       await db
         .insertInto('sandbox_clocks')
         .values(clock)
@@ -37,14 +38,14 @@ export function sandboxClockQueries({ db, forUpdate }: Database, tenant: string)
       return db.transaction().execute(async (trx) => {
         const query = trx.deleteFrom('sandbox_clocks').where('tenant', '=', tenant).where('workspace', '=', workspace);
         const clock = await query.returningAll().executeTakeFirst();
-        if (clock) await addUses(trx, [...hoursOf(clock, Date.now())]);
+        if (clock) await addUses(trx, [...hoursOf(clock, time.now())]);
       });
     },
 
     /** Counts the time until now of all that are running. */
     advance(): Promise<void> {
       return db.transaction().execute(async (trx) => {
-        const now = Date.now();
+        const now = time.now();
         const behind = sql<boolean>`tenant = ${tenant} and since < ${now}`;
         const locked = trx.selectFrom('sandbox_clocks').selectAll().where(behind).orderBy('workspace');
         const clocks = await locked.modifyEnd(forUpdate('sandbox_clocks')).execute();

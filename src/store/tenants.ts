@@ -1,5 +1,6 @@
 import { sql } from 'kysely';
 import { LRUCache } from 'lru-cache';
+import { clock } from '../platform/clock.ts';
 import type { Page, PageQuery } from '../protocol/common.ts';
 import type { Limits } from '../protocol/limits.ts';
 import type { NewTenant, Tenant } from '../protocol/tenants.ts';
@@ -55,7 +56,7 @@ export function tenantQueries({ db, forUpdate }: Database) {
   return {
     /** Returns undefined if the id is taken. */
     async create({ id, ...grants }: NewTenant): Promise<Tenant | undefined> {
-      const now = Date.now();
+      const now = clock.now();
       const creating = db.transaction().execute(async (trx) => {
         const row = await trx
           .insertInto('tenants')
@@ -91,7 +92,7 @@ export function tenantQueries({ db, forUpdate }: Database) {
         const locked = sql<Schema['tenants']>`select * from tenants where id = ${id} ${forUpdate('tenants')}`;
         const [row] = (await locked.execute(trx)).rows;
         if (!row) return undefined;
-        const changed = { grants: JSON.stringify(change(JSON.parse(row.grants) as Grants)), updated_at: Date.now() };
+        const changed = { grants: JSON.stringify(change(JSON.parse(row.grants) as Grants)), updated_at: clock.now() };
         await trx.updateTable('tenants').set(changed).where('id', '=', id).execute();
         return toTenant({ ...row, ...changed });
       });

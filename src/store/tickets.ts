@@ -1,3 +1,4 @@
+import { clock } from '../platform/clock.ts';
 import type { Db, Schema } from './schema.ts';
 
 /** A ticket is looked up before its tenant is known. */
@@ -5,7 +6,7 @@ export function ticketQueries(db: Db) {
   return {
     /** Also forgets those that have expired. */
     async add(ticket: Schema['tickets']): Promise<void> {
-      await db.deleteFrom('tickets').where('expires_at', '<=', Date.now()).execute();
+      await db.deleteFrom('tickets').where('expires_at', '<=', clock.now()).execute();
       await db.insertInto('tickets').values(ticket).execute();
     },
 

@@ -1,4 +1,5 @@
 import { sql } from 'kysely';
+import { clock } from '../platform/clock.ts';
 import type { TenantState } from '../protocol/tenants.ts';
 import { anyIn, deleteInBatches } from './batches.ts';
 import type { Database } from './dialects.ts';
@@ -33,7 +34,7 @@ export function transitionQueries(database: Database) {
     async request(id: string, from: TenantState[], state: TenantState, abandonSandboxes = false): Promise<void> {
       await db
         .updateTable('tenants')
-        .set({ state, problem: null, abandon_sandboxes: abandonSandboxes ? 1 : 0, updated_at: Date.now() })
+        .set({ state, problem: null, abandon_sandboxes: abandonSandboxes ? 1 : 0, updated_at: clock.now() })
         .set('state_serial', sql`state_serial + 1`)
         .where('id', '=', id)
         .where('state', 'in', from)

@@ -1,5 +1,6 @@
 import { hash, randomUUID } from 'node:crypto';
 import { sql } from 'kysely';
+import { clock } from '../platform/clock.ts';
 import { startOfHour, startOfMonth } from '../platform/periods.ts';
 import { DIMENSIONS, type Dimension } from '../protocol/usage-reports.ts';
 import { preparedInsert } from './prepared.ts';
@@ -74,4 +75,4 @@ export const addUses = (trx: Db, uses: readonly Use[]): Promise<void> => addToRo
 /** Of the samples that any servers take of one subject in one hour, the first counts. */
 export const addSample = (db: Db, use: Use): Promise<void> => insertIfNew(db, toRows([use], ''));
 
-export const thisMonth = () => sql`grain = 'month' and start = ${startOfMonth(Date.now())}`;
+export const thisMonth = () => sql`grain = 'month' and start = ${startOfMonth(clock.now())}`;

@@ -1,4 +1,5 @@
 import { randomUUID } from 'node:crypto';
+import { clock } from '../platform/clock.ts';
 import type { Logger } from '../platform/logger.ts';
 import type { AuditActor } from '../protocol/audit.ts';
 import { ADMIN_LOG, firstIdAt, type AuditRow, type Outcome } from '../store/audit.ts';
@@ -77,7 +78,7 @@ export class Audit {
   }
 
   #stamp(): Pick<AuditRow, 'id' | 'at'> {
-    const at = Date.now();
+    const at = clock.now();
     const { count } = (this.#last = { at, count: at === this.#last.at ? this.#last.count + 1 : 0 });
     return { at, id: firstIdAt(at) + count.toString(36).padStart(3, '0') + randomUUID().slice(-12) };
   }

@@ -1,3 +1,4 @@
+import { clock } from '../platform/clock.ts';
 import { HOUR_MS, startOfHour, startOfMonth } from '../platform/periods.ts';
 import { BulkheadError } from '../protocol/errors.ts';
 import {
@@ -43,7 +44,7 @@ function toItem({ start, values, amounts }: UsageSum, { bucket, by }: UsageFilte
 
 function toFilter(query: UsageQuery): UsageFilter {
   // This hour is whole only at its end.
-  const to = startOfHour((query.to ?? Date.now() + 1) + HOUR_MS - 1);
+  const to = startOfHour((query.to ?? clock.now() + 1) + HOUR_MS - 1);
   const from = query.from === undefined ? startOfMonth(to - 1) : startOfHour(query.from);
   if (from > to) throw new BulkheadError('invalid_request', 'Invalid query: from is after to.');
   return { ...query, from, to, by: [...new Set(query.by)] };

@@ -1,4 +1,5 @@
 import { hash, randomBytes } from 'node:crypto';
+import { clock } from '../../platform/clock.ts';
 import { BulkheadError } from '../../protocol/errors.ts';
 import type { ConnectLink, InstallationSettings } from '../../protocol/github-app.ts';
 import type { Store } from '../../store/store.ts';
@@ -65,7 +66,7 @@ export class Binding {
   async link(wish: Wish): Promise<ConnectLink> {
     const { webUrl, clientId } = this.#app.config;
     const query = new URLSearchParams({ client_id: clientId, state: await this.#issue('GitHub link', wish) });
-    return { url: `${webUrl}/login/oauth/authorize?${query.toString()}`, expiresAt: Date.now() + STEP_MS };
+    return { url: `${webUrl}/login/oauth/authorize?${query.toString()}`, expiresAt: clock.now() + STEP_MS };
   }
 
   /** The `installation_id` that GitHub may add to the address proves nothing, and is never read. */
@@ -92,7 +93,7 @@ export class Binding {
 
   async #issue<Step extends keyof Steps>(target: Step, value: Steps[Step]): Promise<string> {
     const secret = randomBytes(32).toString('base64url');
-    const expires_at = Date.now() + STEP_MS;
+    const expires_at = clock.now() + STEP_MS;
     await this.#store.tickets.add({
       tenant: value.tenant,
       hash: hash('sha256', secret),
@@ -105,7 +106,7 @@ export class Binding {
 
   async #redeem<Step extends keyof Steps>(target: Step, secret: string): Promise<Steps[Step]> {
     const found = await this.#store.tickets.take(hash('sha256', secret));
-    if (found?.target === target && found.expires_at > Date.now()) return JSON.parse(found.caller) as Steps[Step];
+    if (found?.target === target && found.expires_at > clock.now()) return JSON.parse(found.caller) as Steps[Step];
     throw new BulkheadError('forbidden', 'This link has been used, has expired, or did not come from this server.', {
       details: 'To connect an installation, run `bulkhead github connect` and open the link that it prints.',
     });

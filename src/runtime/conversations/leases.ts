@@ -1,3 +1,4 @@
+import { clock } from '../../platform/clock.ts';
 import { BulkheadError } from '../../protocol/errors.ts';
 import type { Change } from '../../store/change.ts';
 import type { ConversationRow } from '../../store/schema.ts';
@@ -18,17 +19,17 @@ export function claim(row: ConversationRow, runner: string): void {
   // So that a tenant with no free slot can still abort.
   row.aside = isAborted(row) ? 'aborting' : null;
   row.epoch++;
-  if (row.waiting_since !== null) row.started_at! += Math.max(0, Date.now() - row.waiting_since);
+  if (row.waiting_since !== null) row.started_at! += Math.max(0, clock.now() - row.waiting_since);
   row.waiting_since = row.waiting_until = null;
   row.attempts++;
-  row.started_at ??= Date.now();
+  row.started_at ??= clock.now();
 }
 
 /** The row, if the lease of this epoch still holds. */
 export function fenced(change: Change, lease: Pick<ConversationRow, 'uid' | 'epoch'>): ConversationRow {
   const row = change.conversation;
   if (row?.uid !== lease.uid || row.epoch !== lease.epoch || row.runner === null) throw leaseLost();
-  row.updated_at = Date.now();
+  row.updated_at = clock.now();
   return row;
 }
 
@@ -38,7 +39,7 @@ export function advance(row: ConversationRow): void {
   row.attempts = 0;
   row.started_at = null;
   row.runner = null;
-  row.queued_at = Date.now();
+  row.queued_at = clock.now();
 }
 
 /** An orderly handover does not use up an attempt. */
@@ -50,7 +51,7 @@ export function release(row: ConversationRow): void {
 /** Waiting for an answer holds no lease, and uses up neither an attempt nor time. */
 export function park(row: ConversationRow, until: number): void {
   release(row);
-  row.waiting_since = Date.now();
+  row.waiting_since = clock.now();
   row.waiting_until = until;
 }
 
@@ -61,7 +62,7 @@ export function wake(row: ConversationRow): void {
 
 /** Whether it needs nothing but a runner and a slot. */
 export const isInLine = (row: ConversationRow): boolean =>
-  hasWork(row) && row.runner === null && (row.waiting_until ?? 0) <= Date.now();
+  hasWork(row) && row.runner === null && (row.waiting_until ?? 0) <= clock.now();
 
 /** Whether the database failed in a way that passes, and says nothing about the submission. */
 export function isOutage(error: unknown): boolean {

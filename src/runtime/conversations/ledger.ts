@@ -1,3 +1,4 @@
+import { clock } from '../../platform/clock.ts';
 import { toNanoUsd, type Charge } from '../../protocol/usage.ts';
 import type { Change } from '../../store/change.ts';
 import type { ConversationRow } from '../../store/schema.ts';
@@ -23,7 +24,7 @@ export function writeSpending(change: Change, row: ConversationRow, { charges, r
 
 const toUse = ({ tenant, agent, owner, labels }: ConversationRow, { usage, ...call }: Charge): Use => ({
   tenant,
-  at: Date.now(),
+  at: clock.now(),
   subject: { ...call, agent, owner, labels },
   amounts: {
     turns: 1,

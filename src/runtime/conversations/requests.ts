@@ -1,6 +1,7 @@
 import { hash } from 'node:crypto';
 import type { Question } from '../../agent/session/host.ts';
 import { Waiting } from '../../agent/waiting.ts';
+import { clock } from '../../platform/clock.ts';
 import type { Page } from '../../protocol/common.ts';
 import { BulkheadError } from '../../protocol/errors.ts';
 import type { Answer, Request, RequestKind } from '../../protocol/requests.ts';
@@ -39,12 +40,12 @@ export class RunRequests {
     const id = `req_${hash('sha256', JSON.stringify([uid, submissionId, call.id, kind])).slice(0, 28)}`;
     const found = await this.#store.forTenant(tenant).requests.get(id);
     if (found?.answer) return (JSON.parse(found.answer) as Answer | null) ?? undefined;
-    if (found && found.expires_at <= Date.now()) {
+    if (found && found.expires_at <= clock.now()) {
       await this.#writer.commit((change) => close(change, id, undefined));
       return this.answerTo({ kind, call, waitMs });
     }
 
-    const createdAt = Date.now();
+    const createdAt = clock.now();
     const expiresAt = found?.expires_at ?? createdAt + waitMs;
     if (!found) {
       const request = {
@@ -81,7 +82,7 @@ export class RunRequests {
     return this.#writer.pause(async (change, row) => {
       // Answers are written under the same lock, so one that came during this attempt is not missed.
       const isDue = row.aborted > row.settled || (await change.requests.anyClosed([...this.#open.keys()]));
-      park(row, isDue ? Date.now() : Math.min(...this.#open.values()));
+      park(row, isDue ? clock.now() : Math.min(...this.#open.values()));
     });
   }
 
@@ -121,7 +122,7 @@ export async function acceptAnswer(change: Change, id: string, kind: RequestKind
     throw new BulkheadError('invalid_request', `This request has to be answered at /v1/requests/${id}/${route}.`);
   }
   if (row.answer === JSON.stringify(answer)) return;
-  if (row.answer === EXPIRED || (!row.answer && row.expires_at <= Date.now()))
+  if (row.answer === EXPIRED || (!row.answer && row.expires_at <= clock.now()))
     throw new BulkheadError('request_expired', 'This request has expired.');
   if (!(await close(change, id, answer)))
     throw new BulkheadError('request_answered', 'This request already has another answer.');

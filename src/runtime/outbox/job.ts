@@ -1,3 +1,4 @@
+import { clock } from '../../platform/clock.ts';
 import { BulkheadError, type ErrorBody, ERROR_STATUS } from '../../protocol/errors.ts';
 import type { JobChange, JobKey, JobRow } from '../../store/jobs.ts';
 
@@ -44,7 +45,7 @@ export const interrupted = new BulkheadError('attempts_exhausted', 'The server s
 export const attemptsOf = (row: JobRow): Attempt[] => JSON.parse(row.attempts) as Attempt[];
 
 export const withAttempt = (row: JobRow, error?: BulkheadError): string =>
-  JSON.stringify([...attemptsOf(row), { endedAt: Date.now(), error }].slice(-ATTEMPTS_KEPT));
+  JSON.stringify([...attemptsOf(row), { endedAt: clock.now(), error }].slice(-ATTEMPTS_KEPT));
 
 /**
  * An error with `meta.retryAfterMs`, as from a rate limit, waits that long and counts as no failure. Any other refusal,
@@ -55,11 +56,11 @@ export function afterFailure(row: JobRow, kind: Kind, error: BulkheadError): Job
   const waitMs = error.meta?.retryAfterMs;
   // The time comes from another service, and a job that waits holds up its lane.
   if (typeof waitMs === 'number')
-    return { attempts, due_at: Date.now() + Math.ceil(Math.min(Math.max(waitMs, kind.firstPauseMs), MAX_WAIT_MS)) };
+    return { attempts, due_at: clock.now() + Math.ceil(Math.min(Math.max(waitMs, kind.firstPauseMs), MAX_WAIT_MS)) };
   const status = ERROR_STATUS[error.type];
   const failures = status < 500 && status !== 429 ? kind.maxFailures : row.failures + 1;
   if (failures >= kind.maxFailures) return { attempts, failures };
   // Spread out, so that the jobs of one outage do not all come back together.
   const pause = Math.min(kind.firstPauseMs * 2 ** row.failures, kind.maxPauseMs) * (1 + Math.random() / 4);
-  return { attempts, failures, due_at: Date.now() + Math.ceil(pause) };
+  return { attempts, failures, due_at: clock.now() + Math.ceil(pause) };
 }

@@ -1,4 +1,5 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
+import { clock } from '../../platform/clock.ts';
 import { DAY_MS } from '../../platform/periods.ts';
 import type { Retention, Tenant } from '../../protocol/tenants.ts';
 import type { Store } from '../../store/store.ts';
@@ -42,7 +43,7 @@ export async function applyRetention(options: RetentionOptions, signal: AbortSig
 async function applyOne(options: RetentionOptions, tenant: Tenant, setting: keyof Retention, signal: AbortSignal) {
   const [kind, days] = [KINDS[setting], tenant.retention[setting]];
   if (!days || tenant.state !== 'active') return;
-  const before = Date.now() - days * DAY_MS;
+  const before = clock.now() - days * DAY_MS;
   if (!(await options.store.forTenant(tenant.id).retention.any(kind, before))) return;
   await options.audit.record(
     {

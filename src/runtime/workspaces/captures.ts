@@ -1,5 +1,6 @@
 import type { Connector } from '../../connectors/connector.ts';
 import type { Sandbox } from '../../connectors/sandbox.ts';
+import { clock } from '../../platform/clock.ts';
 import type { Logger } from '../../platform/logger.ts';
 import { isErrorOf } from '../../protocol/errors.ts';
 import type { WorkspaceRow } from '../../store/schema.ts';
@@ -32,7 +33,7 @@ export class Captures {
     purpose: CapturePurpose = 'read',
   ): Promise<string> {
     const { store, trees } = this.#options;
-    const [previous, at] = [row.captured ?? undefined, Date.now()];
+    const [previous, at] = [row.captured ?? undefined, clock.now()];
     const tree = await trees.write(row.tenant, (staged) => sandbox.capture(staged, { previous, signal }), {
       unlimited: purpose === 'read',
     });

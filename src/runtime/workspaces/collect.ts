@@ -1,4 +1,5 @@
 import { setImmediate as yieldToOthers } from 'node:timers/promises';
+import { clock } from '../../platform/clock.ts';
 import type { BlobStore } from '../../store/blob-store.ts';
 import type { BlobStatus } from '../../store/garbage.ts';
 import type { Store, TenantStore } from '../../store/store.ts';
@@ -38,7 +39,7 @@ export async function collectTenant(
   options: CollectOptions,
 ): Promise<{ removed: number; isWhole: boolean }> {
   const { graceMs, quietSince, signal } = options;
-  const markedBy = Date.now() - graceMs;
+  const markedBy = clock.now() - graceMs;
   // Before the roots, so that a blob which comes with a newer root is not taken for garbage.
   const pages: BlobStatus[][] = [];
   for (
@@ -68,7 +69,7 @@ export async function collectTenant(
       markedBy,
     );
     const unnamed = hashes(false, (since) => since === null);
-    if (unnamed.length > 0 && !(await garbage.mark(unnamed, Date.now(), quietSince)))
+    if (unnamed.length > 0 && !(await garbage.mark(unnamed, clock.now(), quietSince)))
       return { removed, isWhole: false };
     await yieldToOthers(undefined, { signal });
   }

@@ -1,4 +1,5 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
+import { clock } from '../../platform/clock.ts';
 import type { Logger } from '../../platform/logger.ts';
 import type { WorkspaceRow } from '../../store/schema.ts';
 import type { Store } from '../../store/store.ts';
@@ -58,7 +59,7 @@ export class SandboxTime {
     this.#commands.clear();
     for (const [tenant, commands] of byTenant) {
       const uses = commands.map(({ row, ms }): Omit<Use, 'tenant'> => {
-        return { at: Date.now(), subject: subjectOf(row), amounts: { sandbox_ms: Math.ceil(ms) } };
+        return { at: clock.now(), subject: subjectOf(row), amounts: { sandbox_ms: Math.ceil(ms) } };
       });
       await this.#logged(tenant, this.#options.store.forTenant(tenant).usage.add(uses));
     }

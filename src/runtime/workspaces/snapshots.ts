@@ -1,5 +1,6 @@
 import { fileNotFound, notAFolder } from '../../connectors/file-errors.ts';
 import { workspacePath } from '../../connectors/paths.ts';
+import { clock } from '../../platform/clock.ts';
 import { newId } from '../../platform/ids.ts';
 import { isErrorOf } from '../../protocol/errors.ts';
 import type { Snapshot } from '../../protocol/workspaces.ts';
@@ -58,7 +59,7 @@ export class Snapshots {
       tree,
       bytes,
       entries,
-      createdAt: Date.now(),
+      createdAt: clock.now(),
     };
     await store.forTenant(target.tenant).snapshots.insert(snapshot);
     return snapshot;

@@ -1,5 +1,6 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { clock } from '../../platform/clock.ts';
 import type { Tasks } from '../../platform/tasks.ts';
 import type { Store } from '../../store/store.ts';
 import type { Wanted } from '../../store/totals.ts';
@@ -86,18 +87,18 @@ export class Storage {
     try {
       while ((wanted = this.#next.get(tenant))) {
         // Blobs that a write under way has yet to name look just like those that were freed.
-        const loudMs = (await own.totals.read()).staged_at + QUIET_MS - Date.now();
+        const loudMs = (await own.totals.read()).staged_at + QUIET_MS - clock.now();
         if (loudMs >= 0) {
           await pause(Math.min(loudMs, QUIET_MS) + 1);
           continue;
         }
         this.#next.set(tenant, undefined);
         this.#awaited.delete(tenant);
-        const began = Date.now();
+        const began = clock.now();
         const { isWhole } = await collectTenant(own, { graceMs, treesInUse, signal, quietSince: began - QUIET_MS });
         if (isWhole) wanted.resolve();
         else void this.#recount(tenant).then(wanted.resolve);
-        const stepMs = Math.max(MIN_STEP_MS, Date.now() - began);
+        const stepMs = Math.max(MIN_STEP_MS, clock.now() - began);
         for (let step = 0; step < REST_STEPS && (step === 0 || !this.#awaited.has(tenant)); step++) await pause(stepMs);
       }
     } catch (error) {

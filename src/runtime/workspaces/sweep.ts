@@ -1,4 +1,5 @@
 import type { Connector, InstanceRef } from '../../connectors/connector.ts';
+import { clock } from '../../platform/clock.ts';
 import type { Logger } from '../../platform/logger.ts';
 import type { Strays } from '../../protocol/workspaces.ts';
 import type { Store } from '../../store/store.ts';
@@ -56,7 +57,7 @@ export class Sweep {
   async pass(): Promise<void> {
     const { store, logger, graceMs } = this.#options;
     const { strays, held, complete } = await this.#survey();
-    const now = Date.now();
+    const now = clock.now();
     if (complete) {
       await store.installation.set(SWEPT_AT, String(now));
       this.#hasSwept = true;
