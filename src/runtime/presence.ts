@@ -1,8 +1,9 @@
-import { EventEmitter } from 'node:events';
+import { EventEmitter, setMaxListeners } from 'node:events';
 import { clock } from '../platform/clock.ts';
 import { newId } from '../platform/ids.ts';
 import type { Logger } from '../platform/logger.ts';
 import { repeat, type Repeating } from '../platform/repeat.ts';
+import { BulkheadError } from '../protocol/errors.ts';
 import type { PostgresLinks } from '../store/postgres-links.ts';
 import type { Store } from '../store/store.ts';
 
@@ -12,6 +13,15 @@ const HEARTBEAT_MS = 1000;
 const ANSWER_MS = 3000;
 const RETRY_MS = 100;
 const FOREVER_MS = 2 ** 50;
+
+export const cutOff = (): BulkheadError =>
+  new BulkheadError('runtime_unavailable', 'The server lost touch with its database, and so stopped this work.');
+
+function newTerm(): AbortController {
+  const term = new AbortController();
+  setMaxListeners(0, term.signal);
+  return term;
+}
 
 /**
  * This process's name in the database. Its leases, turns and commands count as attended for as long as it is present.
@@ -29,7 +39,7 @@ export class Presence extends EventEmitter<{ lapse: [] }> {
   /** Counted from before the heartbeat was sent, and so never later than the database counts. Undefined once it has passed. */
   #heldUntil: number | undefined = Infinity;
   #deadline: NodeJS.Timeout | undefined;
-  #lapses = 0;
+  #term = newTerm();
 
   private constructor(store: Store, disk: string | null, logger: Logger) {
     super();
@@ -59,10 +69,10 @@ export class Presence extends EventEmitter<{ lapse: [] }> {
     return this.#heldUntil !== undefined;
   }
 
-  /** The function that it returns says whether the lease has held without a break since this call. */
-  watch(): () => boolean {
-    const lapses = this.verify() ? this.#lapses : -1;
-    return () => this.verify() && this.#lapses === lapses;
+  /** Fires at the next `lapse`, and has fired already if the lease does not hold now. */
+  get term(): AbortSignal {
+    this.verify();
+    return this.#term.signal;
   }
 
   /** Throws unless the database answers. A shared one is not asked again, so that no load makes this wait. */
@@ -99,6 +109,7 @@ export class Presence extends EventEmitter<{ lapse: [] }> {
     await clock.follow(() => this.#store.runners.renew(this.id, LEASE_MS, this.#disk));
     this.verify();
     if (performance.now() >= until) return;
+    if (this.#heldUntil === undefined) this.#term = newTerm();
     this.#heldUntil = until;
     clearTimeout(this.#deadline);
     this.#deadline = setTimeout(() => this.#lapse(), until - performance.now());
@@ -107,8 +118,8 @@ export class Presence extends EventEmitter<{ lapse: [] }> {
   #lapse(): void {
     clearTimeout(this.#deadline);
     this.#heldUntil = undefined;
-    this.#lapses++;
     this.#logger.warn('This server could not renew its leases in time, and stops its runs and commands');
+    this.#term.abort(cutOff());
     this.emit('lapse');
   }
 }

@@ -65,13 +65,13 @@ export function commandQueries(db: Db, tenant: string, totals: TenantTotals) {
       }
     },
 
-    /** Also drops the output that ends before `keepFrom`. Writes nothing once the command has been deleted. */
+    /** Also drops the output that ends before `keepFrom`. Writes nothing once the command has ended, or been deleted. */
     append(workspace: string, command: string, { start, stop, pieces }: Output, keepFrom: number): Promise<void> {
       return totals.regardless(async (trx, growth) => {
         const { numAffectedRows } = await sql`
           insert into command_output (tenant, workspace, command, start, stop, pieces)
           select tenant, workspace, id, ${start}, ${stop}, ${pieces} from commands
-          where ${inside(workspace)} and id = ${command}`.execute(trx);
+          where ${inside(workspace)} and id = ${command} and ended_at is null`.execute(trx);
         if (numAffectedRows) growth.bytes += Buffer.byteLength(pieces);
         if (keepFrom > 0)
           await deleteOutput(trx, sql`${inside(workspace)} and command = ${command} and stop <= ${keepFrom}`, growth);

@@ -1,5 +1,6 @@
 // Which blobs are in the bucket. An object is named by its blob's row, or else is loose: on its way in, or out.
 import { sql } from 'kysely';
+import { clock } from '../platform/clock.ts';
 import type { MovedBlob, ObjectName } from './blob-objects.ts';
 import { putBack } from './blobs.ts';
 import type { Database } from './dialects.ts';
@@ -52,7 +53,7 @@ export function objectQueries({ db, lock }: Database, tenant: string) {
   async function mark(names: ObjectName[], uploading: 0 | 1): Promise<void> {
     await db
       .insertInto('loose_objects')
-      .values(names.map(({ object }) => ({ tenant, object, since: Date.now(), uploading })))
+      .values(names.map(({ object }) => ({ tenant, object, since: clock.now(), uploading })))
       .onConflict((conflict) => conflict.doNothing())
       .execute();
   }

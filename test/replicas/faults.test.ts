@@ -5,7 +5,7 @@ import { hasPostgres } from '../support/postgres.ts';
 import { useReplicas, type Replica } from '../support/replicas.ts';
 import { bash, call, sendSurely } from '../support/server.ts';
 import { ApiWorkspace, refusalOf } from '../support/workspace.ts';
-import { chatAt, connectTo, endless, hang, isReady, soon, timed } from './support.ts';
+import { chatAt, connectTo, endless, hang, isReady, soon, timed, workspaceAt } from './support.ts';
 
 const WRONG_CLOCK = join(import.meta.dirname, '../fixtures/wrong-clock.js');
 
@@ -28,6 +28,12 @@ describe.skipIf(!hasPostgres)('when things fail', () => {
     const [busy, thinking] = [tenant.chat('host'), tenant.chat('host')];
     const receipts = [await busy.send([bash(running.command), { echo: true }])];
     await soon(running.starts);
+    // Its shell is a process of its own, and so comes to its end meanwhile.
+    const workspace = await ApiWorkspace.create(tenant);
+    const late = await tenant.call('startCommand', {
+      params: workspace.params,
+      body: { command: 'sleep 3; echo late | tee file' },
+    });
     // The rest of this reply, with its tool call, reaches the replica while it is frozen.
     const once = bash(about.command.replace('exec sleep 90', 'true'));
     receipts.push(await thinking.send([{ text: 'a b c d e f', pieces: 6, gapMs: 150, ...once }]));
@@ -39,8 +45,17 @@ describe.skipIf(!hasPostgres)('when things fail', () => {
     );
     expect(interrupted!.text).toContain('outcome is unknown');
     expect([retried!.outcome, running.isAlive()]).toEqual(['completed', false]);
+    const ended = workspaceAt(b, workspace).call('getCommand', {
+      params: { command: late.id },
+      query: { waitMs: 30_000 },
+    });
+    expect(await ended).toMatchObject({ state: 'failed' });
     await using db = await connectTo(replicas);
-    const written = () => db.rows('select *, (select count(*) from entries) from conversations order by uid');
+    const tables = ['conversations', 'entries', 'log', 'commands', 'command_output', 'blobs'];
+    const written = () =>
+      db.rows(
+        `select ${tables.map((name) => `(select array_agg(t::text order by t::text) from ${name} t) ${name}_rows`).join()}`,
+      );
     const before = await written();
 
     a.thaw();
@@ -145,7 +160,7 @@ describe.skipIf(!hasPostgres)('when things fail', () => {
     await small.stop();
   });
 
-  test.skip('a replica whose clock is half an hour ahead ends nothing early', async () => {
+  test('a replica whose clock is half an hour ahead ends nothing early', async () => {
     const [a] = both();
     const tenant = await a.tenant();
     await tenant.agent('careful', { approvals: { write: 'ask' }, waitMs: 600_000, timeoutMs: 600_000 });

@@ -38,13 +38,16 @@ export async function hang({ model }: Replicas, chat: TestChat, more?: object) {
   return { receipt, request, text };
 }
 
-/** The time from an abort at `other` until the model call that `tenant`'s server makes is cut. */
-export const timeToAbort = (replicas: Replicas, tenant: TestTenant, other: Replica) =>
-  medianOf(async () => {
+/** How much later a model call is cut by an abort at `other` than by one at its own server. */
+export function abortDelay(replicas: Replicas, tenant: TestTenant, other: Replica) {
+  async function abortAt(server: Replica) {
     const chat = tenant.chat();
     const { request } = await hang(replicas, chat);
-    return timed(() => Promise.all([chatAt(other, chat).abort(), soon(() => request.closed)]));
-  });
+    await chatAt(server, chat).abort();
+    return timed(() => soon(() => request.closed));
+  }
+  return medianOf(async () => (await abortAt(other)) - (await abortAt(tenant.server as Replica)));
+}
 
 /** A command for `local` that runs until it is stopped. */
 export function endless({ folder }: Replica) {

@@ -14,7 +14,7 @@ import {
   soon,
   SOONER_THAN_A_POLL_MS,
   timed,
-  timeToAbort,
+  abortDelay,
   workspaceAt,
 } from './support.ts';
 
@@ -25,7 +25,7 @@ describe.skipIf(!hasPostgres)('two replicas', () => {
   test('an abort at one cuts the model call of the other within 250 ms, and kills its command', async () => {
     const [a, b] = both();
     const tenant = await a.tenant();
-    expect(await timeToAbort(replicas, tenant, b)).toBeLessThan(250);
+    expect(await abortDelay(replicas, tenant, b)).toBeLessThan(250);
 
     const [chat, job] = [tenant.chat('host'), endless(a)];
     const receipt = await chat.send([bash(job.command)]);
@@ -45,7 +45,7 @@ describe.skipIf(!hasPostgres)('two replicas', () => {
       const [near, far] = await Promise.all([arrival(), arrival(chatAt(b, chat))]);
       return far - near;
     });
-    expect(lateMs).toBeLessThan(150);
+    expect(lateMs).toBeLessThan(SOONER_THAN_A_POLL_MS);
   });
 
   test('a background command is killed from the other without waiting for a poll', async () => {
@@ -154,13 +154,17 @@ describe.skipIf(!hasPostgres)('two replicas', () => {
       (await db.rows(`select from pg_stat_activity where datname = current_database() and query like 'listen%'`))
         .length;
     await soon(async () => (await listeners()) === 3);
-    await timeToAbort(replicas, tenant, other);
+    await soon(
+      async () =>
+        (await db.rows(`select from pg_stat_activity where datname = current_database() and query like '%pg_notify%'`))
+          .length >= 3,
+    );
 
     direct.silence();
     await chatAt(other, chat).abort();
     await soon(() => request.closed);
     await soon(async () => (await listeners()) === 4);
-    expect(await timeToAbort(replicas, tenant, other)).toBeLessThan(SOONER_THAN_A_POLL_MS);
+    expect(await abortDelay(replicas, tenant, other)).toBeLessThan(SOONER_THAN_A_POLL_MS);
     await direct.close();
   });
 });
@@ -183,7 +187,7 @@ test.runIf(hasPostgres && hasPgBouncer)(
       tenants.map((tenant, n) => replicas.all[n % 3]!.as(tenant).chat('coder', 'same').results(steps(tenant.id))),
     );
     expect(results.map(([, read]) => read)).toEqual(tenants.map(({ id }) => expect.stringContaining(id)));
-    expect(await timeToAbort(replicas, tenants[0]!, b)).toBeLessThan(SOONER_THAN_A_POLL_MS);
+    expect(await abortDelay(replicas, tenants[0]!, b)).toBeLessThan(SOONER_THAN_A_POLL_MS);
 
     const chat = polling.as(tenants[0]!).chat();
     const { receipt } = await hang(replicas, chat);

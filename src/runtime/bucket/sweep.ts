@@ -1,3 +1,4 @@
+import { clock } from '../../platform/clock.ts';
 import { isSweepHeld } from '../workspaces/sweep.ts';
 import type { BucketWork } from './move.ts';
 
@@ -6,7 +7,7 @@ import type { BucketWork } from './move.ts';
  * object's row was deleted still needs it.
  */
 export async function sweepObjects({ store, objects, signal }: BucketWork, graceMs: number): Promise<void> {
-  const markedBy = Date.now() - graceMs;
+  const markedBy = clock.now() - graceMs;
   for await (const [tenant, names] of objects.list(signal)) {
     if (await isSweepHeld(store)) return;
     const isDeleted = await store.transitions.isSealed(tenant);

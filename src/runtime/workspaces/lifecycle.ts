@@ -1,13 +1,13 @@
 import type { Connector } from '../../connectors/connector.ts';
 import type { Sandbox } from '../../connectors/sandbox.ts';
 import { clock } from '../../platform/clock.ts';
-import { BulkheadError, isErrorOf } from '../../protocol/errors.ts';
+import { isErrorOf } from '../../protocol/errors.ts';
 import type { Loss } from '../../protocol/workspaces.ts';
 import type { WorkspaceRow } from '../../store/schema.ts';
 import type { Store } from '../../store/store.ts';
 import { EMPTY_HASH } from '../../store/trees/format.ts';
 import type { WorkspaceChange } from '../../store/workspaces.ts';
-import { LEASE_MS, type Presence } from '../presence.ts';
+import { cutOff, LEASE_MS, type Presence } from '../presence.ts';
 import type { Captures } from './captures.ts';
 import type { Disks } from './disks.ts';
 import { leaveToItsDisk } from './elsewhere.ts';
@@ -21,11 +21,6 @@ import type { Trees } from './trees.ts';
 const IDLE_SLACK = 1.1;
 const NEVER = new AbortController().signal;
 const WITHOUT_SANDBOX = { instance: null, state: 'asleep', sleep_at: null } as const;
-
-const turnLost = (): BulkheadError =>
-  new BulkheadError('runtime_unavailable', 'This server was interrupted while it attended to the sandbox.', {
-    details: 'Try again.',
-  });
 
 export interface LifecycleOptions {
   presence: Presence;
@@ -59,8 +54,8 @@ type Step<Result> = (row: WorkspaceRow, connector: Connector) => Promise<Result>
 export class Lifecycle {
   readonly #options: LifecycleOptions;
   readonly #steps: SharedTurns;
-  /** By workspace, for each step under way: whether this server's turn can still be its own. */
-  readonly #holds = new Map<string, () => boolean>();
+  /** By workspace, for each step under way: fires once another server may have taken the turn. */
+  readonly #terms = new Map<string, AbortSignal>();
 
   constructor(options: LifecycleOptions) {
     this.#options = options;
@@ -84,7 +79,7 @@ export class Lifecycle {
     stepHolder?: string,
   ): Promise<WorkspaceRow> {
     const row = await this.#options.store.forTenant(tenant).workspaces.update(id, change, stepHolder);
-    if (!row) throw await this.get(tenant, id).then(turnLost);
+    if (!row) throw await this.get(tenant, id).then(cutOff);
     if (change.state) await this.#options.sandboxTime.follow(row);
     return row;
   }
@@ -229,9 +224,14 @@ export class Lifecycle {
     // First, so that a sandbox which costs money is put to sleep even if we crash before we learn that it woke.
     if (connector.keepAlive) await this.#save(row, { sleep_at: this.#sleepTime(row) });
     this.#checkTurn(row);
+    const { store, presence } = this.#options;
     const instance =
       row.instance === null
-        ? await this.fill(row, row.captured ?? row.base, signal)
+        ? await this.fill(
+            row,
+            row.captured ?? row.base,
+            store.shared ? AbortSignal.any([signal, presence.term]) : signal,
+          )
         : ((await connector.wake?.(instanceRef(row))) ?? row.instance);
     return this.#save(row, { instance, state: 'ready', sleep_at: this.#sleepTime(row), disk: this.diskFor(connector) });
   }
@@ -277,7 +277,8 @@ export class Lifecycle {
 
   /** Before a step does what no condition in the database could take back. */
   #checkTurn(row: WorkspaceRow): void {
-    if (this.#holds.get(workspaceKey(row))?.() === false) throw turnLost();
+    this.#options.presence.verify();
+    this.#terms.get(workspaceKey(row))?.throwIfAborted();
   }
 
   #save(row: WorkspaceRow, change: WorkspaceChange): Promise<WorkspaceRow> {
@@ -297,7 +298,7 @@ export class Lifecycle {
     this.#options.disks.check(seen);
     const connector = await this.#options.providers.get(seen.provider);
     const endStep = await this.#steps.take(seen, signal);
-    this.#holds.set(workspaceKey(seen), this.#options.presence.watch());
+    this.#terms.set(workspaceKey(seen), this.#options.presence.term);
     try {
       const row = await this.get(seen.tenant, seen.id);
       this.#options.disks.check(row);
@@ -306,7 +307,7 @@ export class Lifecycle {
       if (isErrorOf(error, 'sandbox_gone')) await this.#recordLoss(await this.get(seen.tenant, seen.id), connector);
       throw error;
     } finally {
-      this.#holds.delete(workspaceKey(seen));
+      this.#terms.delete(workspaceKey(seen));
       endStep();
     }
   }

@@ -3,13 +3,13 @@ import { BulkheadError, ERROR_STATUS } from '../../protocol/errors.ts';
 import type { WorkspaceRow } from '../../store/schema.ts';
 import { toPublicError } from '../../store/storage-error.ts';
 import type { Store } from '../../store/store.ts';
+import type { Presence } from '../presence.ts';
 import type { Connection, Lifecycle } from './lifecycle.ts';
 import { workspaceKey } from './providers.ts';
 import type { Trees } from './trees.ts';
 import { Turns } from './turns.ts';
 
 const POLL_MS = 200;
-const NEVER = new AbortController().signal;
 /** Failures with these statuses pass by themselves. */
 const PASSING = [429, 503];
 
@@ -18,6 +18,7 @@ export interface UnpacksOptions {
   trees: Trees;
   lifecycle: Lifecycle;
   runner: string;
+  presence: Presence;
 }
 
 export interface Unpacking {
@@ -90,13 +91,15 @@ export class Unpacks {
 
   /** False, with nothing done, unless the row's unpacking is still `owner`'s. */
   async #unpack({ row, sandbox }: Connection, unpacking: Unpacking, owner: string | null): Promise<boolean> {
-    const { store, trees, runner } = this.#options;
+    const { store, trees, runner, presence } = this.#options;
+    // Another server may finish it then, and callers go on to change the files.
+    const { term } = presence;
     const { workspaces } = store.forTenant(row.tenant);
     if (!(await workspaces.swapUnpacking(row.id, owner, { ...unpacking, runner }))) return false;
     try {
-      await sandbox.unpack(trees.of(row.tenant), { ...unpacking, signal: NEVER });
+      await sandbox.unpack(trees.of(row.tenant), { ...unpacking, signal: term });
     } catch (thrown) {
-      const error = toPublicError(thrown);
+      const error = toPublicError(term.aborted ? term.reason : thrown);
       if (this.#closing || PASSING.includes(ERROR_STATUS[error.type])) throw error;
       // Or a fault that stays would shut out the very calls that could mend it.
       await workspaces.swapUnpacking(row.id, runner, null);

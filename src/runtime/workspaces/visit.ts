@@ -6,6 +6,7 @@ import type { Store } from '../../store/store.ts';
 import { merge } from '../../store/trees/merge.ts';
 import type { TreeMove } from '../../store/workspaces.ts';
 import type { Variables } from '../../tenants/policy.ts';
+import type { Presence } from '../presence.ts';
 import type { CapturePurpose, Captures } from './captures.ts';
 import type { Connection, Lifecycle } from './lifecycle.ts';
 import type { SandboxTime } from './sandbox-time.ts';
@@ -14,6 +15,7 @@ import type { Trees } from './trees.ts';
 
 export interface VisitServices {
   store: Store;
+  presence: Presence;
   trees: Trees;
   captures: Captures;
   lifecycle: Lifecycle;
@@ -68,7 +70,10 @@ export class Visit implements Disposable {
   async commit(write?: (move: TreeMove) => Promise<boolean>): Promise<boolean> {
     const draft = await this.sandbox.draft?.();
     if (!draft) return false;
-    const { store, trees, lifecycle } = this.#services;
+    const { store, presence, trees, lifecycle } = this.#services;
+    // Another server may have reported this work as interrupted.
+    presence.verify();
+    this.#throwIfCutOff();
     const { tenant, id: workspaceId } = this.row;
     const base = this.row.instance!;
     let move: TreeMove = { workspaceId, from: base, to: draft.tree, blobs: draft.blobs };
@@ -98,9 +103,13 @@ export class Visit implements Disposable {
   }
 
   #unlessInterrupted(result: ExecResult): ExecResult {
-    const reason: unknown = this.#options.evicted.reason;
-    if (result.end === 'aborted' && reason instanceof BulkheadError) throw reason;
+    if (result.end === 'aborted') this.#throwIfCutOff();
     return result;
+  }
+
+  #throwIfCutOff(): void {
+    const reason: unknown = this.#options.evicted.reason;
+    if (reason instanceof BulkheadError) throw reason;
   }
 
   #exec(sandbox: Sandbox, given: ExecRequest): Promise<ExecResult> {

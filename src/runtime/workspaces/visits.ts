@@ -2,7 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { STOP_GRACE_MS } from '../../agent/tool-call.ts';
 import { clock } from '../../platform/clock.ts';
 import type { Tasks } from '../../platform/tasks.ts';
-import { BulkheadError, isErrorOf } from '../../protocol/errors.ts';
+import { isErrorOf, type BulkheadError } from '../../protocol/errors.ts';
 import { USED_AT_STEP_MS } from '../../store/retention.ts';
 import type { WorkspaceRow } from '../../store/schema.ts';
 import {
@@ -12,7 +12,7 @@ import {
   type TenantPolicy,
   type Variables,
 } from '../../tenants/policy.ts';
-import { LEASE_MS, type Presence } from '../presence.ts';
+import { cutOff, LEASE_MS } from '../presence.ts';
 import { workspaceLost, workspaceRolledBack } from './errors.ts';
 import { checkBoundSecrets, lossOf, specOf, workspaceKey, type Providers } from './providers.ts';
 import { SharedTurns } from './shared-turns.ts';
@@ -21,11 +21,7 @@ import { Visit, type VisitServices } from './visit.ts';
 
 const POLL_MS = 50;
 
-const cutOff = (): BulkheadError =>
-  new BulkheadError('runtime_unavailable', 'The server lost touch with its database, and so stopped the command.');
-
 export interface VisitsOptions extends VisitServices {
-  presence: Presence;
   policy: TenantPolicy;
   providers: Providers;
   tasks: Tasks;
