@@ -4,10 +4,9 @@ import type { OwnerFilter } from '../protocol/owners.ts';
 import type { Within } from '../protocol/reach.ts';
 import { WORKFLOW_PREFIX } from '../protocol/runs.ts';
 import type { Database } from './dialects.ts';
-import { labelled } from './labels.ts';
-import { toPage } from './paging.ts';
+import { newestFirst } from './newest-first.ts';
 import { prepared, preparedRow, tuplesOf } from './prepared.ts';
-import { conversationsWithin } from './reach.ts';
+import { conversationsWithin, equal } from './reach.ts';
 import {
   CONVERSATION_TABLES,
   type ConversationKey,
@@ -21,6 +20,11 @@ import type { TenantTotals } from './totals.ts';
 import { condemned } from './workspaces.ts';
 
 const PAGE = { batches: 100, messages: 500, bytes: 1024 * 1024 };
+
+// Word for word as in their indexes.
+const AGENT_PREFIX = sql`substr(agent, 1, ${sql.lit(WORKFLOW_PREFIX.length)})`;
+const IS_RUN = sql<boolean>`${AGENT_PREFIX} = ${sql.lit(WORKFLOW_PREFIX)}`;
+const IS_NO_RUN = sql<boolean>`${AGENT_PREFIX} != ${sql.lit(WORKFLOW_PREFIX)}`;
 
 export type Batch = Pick<LogRow, 'seq' | 'chunks' | 'extras'>;
 
@@ -53,7 +57,6 @@ const getOne = preparedRow((db, tenant: string, agent: string, id: string) =>
 
 /** Rows under a conversation are only ever added, so reads that its row bounds agree without a transaction. */
 export function conversationQueries(db: Db, tenant: string, totals: TenantTotals) {
-  const conversations = () => allOf(db, tenant);
   const under = (uid: string) => sql<boolean>`tenant = ${tenant} and conversation = ${uid}`;
 
   return {
@@ -61,24 +64,19 @@ export function conversationQueries(db: Db, tenant: string, totals: TenantTotals
       return getOne(db, tenant, agent, id);
     },
 
-    async list({
-      within,
-      agent,
-      runs,
-      owner,
-      label = [],
-      after,
-      limit,
-    }: ConversationFilter): Promise<Page<ConversationRow>> {
-      let query = conversations()
-        .where(sql`substr(agent, 1, ${sql.lit(WORKFLOW_PREFIX.length)})`, runs ? '=' : '!=', WORKFLOW_PREFIX)
-        .orderBy('uid', 'desc');
-      if (within) query = query.where(conversationsWithin(within));
-      if (agent !== undefined) query = query.where('agent', '=', agent);
-      if (owner !== undefined) query = query.where('owner', '=', owner);
-      for (const filter of label) query = query.where('uid', 'in', labelled('conversation', tenant, filter));
-      if (after !== undefined) query = query.where('uid', '<', after);
-      return toPage(await query.limit(limit + 1).execute(), limit, (row) => row.uid);
+    list(filter: ConversationFilter): Promise<Page<ConversationRow>> {
+      const { within, agent, runs } = filter;
+      return newestFirst(
+        db,
+        'conversation',
+        tenant,
+        filter,
+        runs ? IS_RUN : IS_NO_RUN,
+        equal('agent', agent),
+        within !== undefined && conversationsWithin(within),
+        // Of the two names that a token's agent stands for, only one can be in this list.
+        equal('agent', within?.agent && (runs ? WORKFLOW_PREFIX : '') + within.agent),
+      );
     },
 
     /** The next batches of the log: at least one if there is any, and then up to a bounded count and size. */

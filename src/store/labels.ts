@@ -11,10 +11,19 @@ export function parseLabelFilter(filter: string): { name: string; value: string 
 export const toLabelRows = (tenant: string, workspace: string, labels: string): Schema['workspace_labels'][] =>
   Object.entries(JSON.parse(labels) as Labels).map(([name, value]) => ({ tenant, workspace, name, value }));
 
-/** Selects the ids of the conversations or workspaces that fit a filter, which is NAME or NAME=VALUE. */
-export function labelled(kind: 'conversation' | 'workspace', tenant: string, filter: string): RawBuilder<string> {
+export type Labelled = 'conversation' | 'workspace';
+
+/** Goes after `from`: the labels that fit a filter, which is NAME or NAME=VALUE. */
+export function labelRows(kind: Labelled, tenant: string, filter: string): RawBuilder<unknown> {
   const { name, value } = parseLabelFilter(filter);
-  return sql`(
-    select ${sql.ref(kind)} from ${sql.table(`${kind}_labels`)}
-    where tenant = ${tenant} and name = ${name} ${value === undefined ? sql`` : sql`and value = ${value}`})`;
+  return sql`${sql.table(`${kind}_labels`)} label
+    where label.tenant = ${tenant} and name = ${name} ${value === undefined ? sql`` : sql`and value = ${value}`}`;
 }
+
+export const hasLabel = (
+  kind: Labelled,
+  tenant: string,
+  id: RawBuilder<unknown>,
+  filter: string,
+): RawBuilder<boolean> =>
+  sql`exists (select 1 from ${labelRows(kind, tenant, filter)} and label.${sql.ref(kind)} = ${id})`;

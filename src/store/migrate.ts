@@ -12,6 +12,7 @@ import { identity } from './migrations/007-identity.ts';
 import { limits } from './migrations/008-limits.ts';
 import { bucket } from './migrations/009-bucket.ts';
 import { replicas } from './migrations/010-replicas.ts';
+import { lists } from './migrations/011-lists.ts';
 import { secureRows } from './row-security.ts';
 import type { Db } from './schema.ts';
 import { findTenantTables, refuseDeletedTenants, tablesMadeBy, type TenantTable } from './tenant-tables.ts';
@@ -35,6 +36,7 @@ export const MIGRATIONS = [
   limits,
   bucket,
   replicas,
+  lists,
 ];
 
 export const SCHEMA_VERSION = MIGRATIONS.length;

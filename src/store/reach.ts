@@ -5,12 +5,12 @@ import type { Db } from './schema.ts';
 
 // Conditions under which a row of the table that each names is within a delegated token's reach.
 
-type Condition = RawBuilder<boolean>;
+export type Condition = RawBuilder<boolean>;
 
-const all = (...conditions: (Condition | false)[]): Condition =>
+export const all = (...conditions: (Condition | false)[]): Condition =>
   sql`(${sql.join([sql`1 = 1`, ...conditions.filter((condition) => condition !== false)], sql` and `)})`;
 
-const equal = (column: string, value: string | undefined): Condition | false =>
+export const equal = (column: string, value: string | undefined): Condition | false =>
   value !== undefined && sql`${sql.ref(column)} = ${value}`;
 
 export function conversationsWithin(narrowing: Narrowing): Condition {
@@ -39,6 +39,13 @@ export const workspacesWithin = (narrowing: Narrowing): Condition =>
     equal('workspaces.id', narrowing.workspace),
     goesByConversation(narrowing) && ofConversationWithin('workspaces', narrowing),
   );
+
+/** Follows from `workspacesWithin`, and spares a list under a token for one conversation the look at every workspace. */
+export const madeByConversationOf = (tenant: string, narrowing: Narrowing): Condition | false =>
+  goesByConversation(narrowing) &&
+  narrowing.conversation !== undefined &&
+  sql`workspaces.id in (
+    select workspace from conversations where conversations.tenant = ${tenant} and ${conversationsWithin(narrowing)})`;
 
 export const snapshotsWithin = (narrowing: Narrowing): Condition =>
   all(

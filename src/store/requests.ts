@@ -1,7 +1,8 @@
+import { sql } from 'kysely';
 import type { Page, PageQuery } from '../protocol/common.ts';
 import type { OwnerFilter } from '../protocol/owners.ts';
 import type { Within } from '../protocol/reach.ts';
-import { labelled } from './labels.ts';
+import { hasLabel } from './labels.ts';
 import { toPage } from './paging.ts';
 import { requestsWithin } from './reach.ts';
 import type { Db, RequestRow } from './schema.ts';
@@ -32,15 +33,9 @@ export function requestQueries(db: Db, tenant: string) {
       if (within) query = query.where(requestsWithin(within));
       if (agent !== undefined) query = query.where('agent', '=', agent);
       if (conversationId !== undefined) query = query.where('conversation_id', '=', conversationId);
-      if (owner !== undefined) {
-        const owned = db
-          .selectFrom('conversations')
-          .select('uid')
-          .where('tenant', '=', tenant)
-          .where('owner', '=', owner);
-        query = query.where('conversation', 'in', owned);
-      }
-      for (const filter of label) query = query.where('conversation', 'in', labelled('conversation', tenant, filter));
+      if (owner !== undefined) query = query.where(requestsWithin({ owner }));
+      for (const filter of label)
+        query = query.where(hasLabel('conversation', tenant, sql`requests.conversation`, filter));
       return toPage(
         await query
           .orderBy('id')

@@ -6,10 +6,10 @@ import type { Within } from '../protocol/reach.ts';
 import type { WorkspaceState } from '../protocol/workspaces.ts';
 import type { Blobs } from './blob-store.ts';
 import { insertBlobs, toBlobRows } from './blobs.ts';
-import { labelled, toLabelRows } from './labels.ts';
-import { toPage } from './paging.ts';
+import { toLabelRows } from './labels.ts';
+import { newestFirst } from './newest-first.ts';
 import { preparedRow } from './prepared.ts';
-import { workspacesWithin } from './reach.ts';
+import { equal, madeByConversationOf, workspacesWithin } from './reach.ts';
 import type { Db, WorkspaceRow } from './schema.ts';
 import { deleteOutput, type TenantTotals } from './totals.ts';
 
@@ -89,23 +89,19 @@ export function workspaceQueries(db: Db, tenant: string, totals: TenantTotals) {
       return (await workspaces().where('base', '=', tree).limit(1).executeTakeFirst()) !== undefined;
     },
 
-    async list({
-      within,
-      after,
-      limit,
-      owner,
-      label = [],
-      provider,
-      state,
-    }: WorkspaceFilter): Promise<Page<WorkspaceRow>> {
-      let query = workspaces().orderBy('id', 'desc');
-      if (within) query = query.where(workspacesWithin(within));
-      if (after !== undefined) query = query.where('id', '<', after);
-      if (provider !== undefined) query = query.where('provider', '=', provider);
-      if (state !== undefined) query = query.where('state', '=', state);
-      if (owner !== undefined) query = query.where('owner', '=', owner);
-      for (const filter of label) query = query.where('id', 'in', labelled('workspace', tenant, filter));
-      return toPage(await query.limit(limit + 1).execute(), limit, (row) => row.id);
+    list(filter: WorkspaceFilter): Promise<Page<WorkspaceRow>> {
+      const { within, provider, state } = filter;
+      return newestFirst(
+        db,
+        'workspace',
+        tenant,
+        filter,
+        live,
+        equal('provider', provider),
+        equal('state', state),
+        within !== undefined && workspacesWithin(within),
+        within !== undefined && madeByConversationOf(tenant, within),
+      );
     },
 
     /** False if its idempotency key is taken. */

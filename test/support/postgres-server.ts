@@ -50,6 +50,7 @@ export async function startPostgres(settings = '') {
   await order('start');
   return {
     url: `postgres://postgres:${password}@127.0.0.1:${port}/postgres`,
+    log: () => readFileSync(join(folder, 'log'), 'utf8'),
     pid: () => parseInt(readFileSync(join(folder, 'data/postmaster.pid'), 'utf8')),
     /** With no checkpoint, so that the next start has to recover from the write-ahead log. */
     crash: () => order('stop -m immediate'),
