@@ -24,6 +24,10 @@ async function main(task, args) {
       await buildIfStale();
       await tool('node', 'bench/main.js');
     },
+    async chaos() {
+      await buildIfStale();
+      await tool('node', 'test/chaos/main.ts');
+    },
     async lint() {
       await tool('oxlint', '--type-aware', '--deny-warnings');
       await tool('oxfmt', '--check');
