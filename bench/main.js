@@ -4,16 +4,31 @@ import { resolve } from 'node:path';
 import { parseArgs } from 'node:util';
 import { probeJail } from '../src/sandbox-local/jail/connector.ts';
 import { flood } from './flood.js';
+import { database } from './database.ts';
+import { failover } from './failover.ts';
 import { fork } from './fork.js';
 import { repo } from './repo.js';
 import { review } from './review.js';
 import { roundTrips } from './round-trips.ts';
+import { scale } from './scale.ts';
 import { start } from './start.js';
 import { printTable } from './support/figures.js';
 import { transfer } from './transfer.js';
 import { usage } from './usage.ts';
 
-const BENCHMARKS = { start, fork, flood, repo, review, transfer, usage, 'round-trips': roundTrips };
+const BENCHMARKS = {
+  start,
+  fork,
+  flood,
+  repo,
+  review,
+  transfer,
+  usage,
+  'round-trips': roundTrips,
+  failover,
+  scale,
+  database,
+};
 
 function refuse(problem) {
   console.error(`${problem}\nUsage: npm run bench -- [${Object.keys(BENCHMARKS).join('] [')}] [--repo PATH]`);

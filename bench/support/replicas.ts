@@ -1,0 +1,20 @@
+import { startPostgres } from '../../test/support/postgres-server.ts';
+import { Replicas } from '../../test/support/replicas.ts';
+
+/** Two replicas on a new Postgres that flushes, with one tenant as each of them serves it. */
+export async function startReplicas(postgresSettings?: string) {
+  await using cleanUp = new AsyncDisposableStack();
+  const postgres = cleanUp.use(await startPostgres(postgresSettings));
+  const replicas = cleanUp.adopt(new Replicas(), (opened) => opened.close());
+  const { all, model } = await replicas.open(2, { databaseUrl: postgres.url });
+  const tenant = await all[0]!.tenant({ limits: { requestsPerMinute: 1_000_000 } });
+  const closing = cleanUp.move();
+  return {
+    postgres,
+    model,
+    servers: all,
+    here: tenant,
+    there: all[1]!.as(tenant),
+    [Symbol.asyncDispose]: () => closing.disposeAsync(),
+  };
+}
