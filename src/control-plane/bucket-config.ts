@@ -25,6 +25,10 @@ const Settings = z
   .refine((given) => !given.AWS_ACCESS_KEY_ID === !given.AWS_SECRET_ACCESS_KEY, {
     path: ['AWS_SECRET_ACCESS_KEY'],
     error: 'has to be set together with AWS_ACCESS_KEY_ID',
+  })
+  .refine((given) => given.AWS_REGION ?? given.AWS_ENDPOINT_URL ?? given.AWS_ENDPOINT_URL_S3, {
+    path: ['AWS_REGION'],
+    error: 'is needed for Amazon S3. For another store, set AWS_ENDPOINT_URL',
   });
 
 export type BucketConfig = NonNullable<ReturnType<typeof readBucketConfig>>;
@@ -46,7 +50,7 @@ export function readBucketConfig(env: Record<string, string>) {
       prefix: `${path}/`.slice(1),
       endpoint,
       // The SDK wants one even for a store that has no regions.
-      region: settings.AWS_REGION ?? (endpoint && 'us-east-1'),
+      region: settings.AWS_REGION ?? 'us-east-1',
       pathStyle: settings.BULKHEAD_BLOB_PATH_STYLE ?? endpoint !== undefined,
       credentials: accessKeyId
         ? { accessKeyId, secretAccessKey: secretAccessKey!, sessionToken: settings.AWS_SESSION_TOKEN }

@@ -35,8 +35,8 @@ export async function connectBucket(
   logger: Logger,
   cleanUp: AsyncDisposableStack,
 ): Promise<BlobObjects> {
-  const { Bucket } = await import('../platform/bucket.ts');
-  const bucket = new Bucket({ ...connection, prefix: `${connection.prefix}${installation}/` });
+  const { S3Bucket } = await import('../platform/bucket.ts');
+  const bucket = new S3Bucket({ ...connection, prefix: `${connection.prefix}${installation}/` });
   cleanUp.defer(() => bucket.close());
   return new BlobObjects(bucket, logger);
 }

@@ -13,7 +13,7 @@ export interface BucketOptions {
   /** Starts every key. Empty, or ends with a slash. */
   prefix: string;
   endpoint?: string;
-  region?: string;
+  region: string;
   pathStyle: boolean;
   /** Default: whatever the SDK finds, such as the role of a pod. */
   credentials?: { accessKeyId: string; secretAccessKey: string; sessionToken?: string };
@@ -25,13 +25,15 @@ export class BucketError extends BulkheadError {
 
   constructor(cause: unknown) {
     super('runtime_unavailable', 'The store that holds the files is not available.', { details: 'Try again.', cause });
-    const status = (cause as Partial<s3.S3ServiceException>).$metadata?.httpStatusCode ?? 0;
-    this.isRefusal = status >= 300 && status < 500 && status !== 408 && status !== 429;
+    const { name, $metadata } = cause as Partial<s3.S3ServiceException>;
+    const status = $metadata?.httpStatusCode ?? 0;
+    this.isRefusal = name === 'CredentialsProviderError' || (status >= 300 && status < 500 && status !== 408 && status !== 429);
   }
 }
 
+// Not `Bucket`: tsc 7.1 would rename the SDK's property of that name together with the class.
 /** The keys under one prefix of an S3-compatible bucket. Every failure is a `BucketError`. Slow to import. */
-export class Bucket {
+export class S3Bucket {
   readonly #client: s3.S3Client;
   readonly #name: string;
   readonly #prefix: string;

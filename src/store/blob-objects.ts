@@ -1,4 +1,4 @@
-import type { Bucket } from '../platform/bucket.ts';
+import type { S3Bucket } from '../platform/bucket.ts';
 import type { Logger } from '../platform/logger.ts';
 import { BulkheadError, isErrorOf } from '../protocol/errors.ts';
 import { hashOf } from './blob-store.ts';
@@ -23,10 +23,10 @@ const keyOf = ({ tenant, hash, object }: ObjectName): string => `${FOLDER}${tena
 
 /** The bytes of blobs, in the part of a bucket that belongs to this installation. */
 export class BlobObjects {
-  readonly bucket: Bucket;
+  readonly bucket: S3Bucket;
   readonly #logger: Logger;
 
-  constructor(bucket: Bucket, logger: Logger) {
+  constructor(bucket: S3Bucket, logger: Logger) {
     this.bucket = bucket;
     this.#logger = logger;
   }

@@ -6,7 +6,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { CreateBucketCommand, S3Client } from '@aws-sdk/client-s3';
-import { Bucket } from '../../src/platform/bucket.ts';
+import { S3Bucket } from '../../src/platform/bucket.ts';
 import { freePort, obtainProgram } from './programs.ts';
 
 const BUCKET = 'files';
@@ -54,7 +54,7 @@ export async function startObjectStore(program: string) {
 
   const connection = { endpoint: `http://127.0.0.1:${ports['s3.port']}`, region: 'us-east-1', credentials };
   /** The test's own way in. */
-  const open = (prefix: string) => new Bucket({ ...connection, name: BUCKET, prefix, pathStyle: true });
+  const open = (prefix: string) => new S3Bucket({ ...connection, name: BUCKET, prefix, pathStyle: true });
   const client = new S3Client({ ...connection, forcePathStyle: true });
   for (const deadline = Date.now() + START_MS; ; await sleep(100)) {
     try {

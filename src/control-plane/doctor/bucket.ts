@@ -1,5 +1,5 @@
 import { randomBytes } from 'node:crypto';
-import type { Bucket } from '../../platform/bucket.ts';
+import type { S3Bucket } from '../../platform/bucket.ts';
 import { createLogger } from '../../platform/logger.ts';
 import { namesObjects } from '../../runtime/bucket/move.ts';
 import { bucketNotSet, connectBucket, notOurBucket } from '../bucket.ts';
@@ -32,7 +32,7 @@ export async function checkBucket(
   });
 }
 
-async function tryEveryRequest(bucket: Bucket): Promise<void> {
+async function tryEveryRequest(bucket: S3Bucket): Promise<void> {
   const [key, written] = [`probe-${randomBytes(8).toString('hex')}`, randomBytes(64)];
   await bucket.put(key, written);
   try {
