@@ -234,6 +234,7 @@ describe.skipIf(!program)('blobs in a bucket', { timeout: 240_000 }, () => {
       for (const [path, content] of Object.entries({ damaged, deleted })) {
         expect(await refusalOf(other.read(path))).toBe('file_lost');
         await eventually(() => server.process.output.stderr).toContain(objects.urlOf(keyOf(content)));
+        await other.call('deleteFile', { params: { path } });
         await other.write(path, content);
         expect(await other.read(path)).toBe(content);
       }
@@ -315,5 +316,8 @@ test.each([
   ['S3://bucket/', ''],
   [' s3://bucket/a/b.c/\r', 'a/b.c/'],
 ])('%j has the prefix %j', (url, prefix) => {
-  expect(readConfig({ BULKHEAD_BLOB_URL: url, AWS_REGION: 'eu-west-1' }).bucket!.connection).toMatchObject({ name: 'bucket', prefix });
+  expect(readConfig({ BULKHEAD_BLOB_URL: url, AWS_REGION: 'eu-west-1' }).bucket!.connection).toMatchObject({
+    name: 'bucket',
+    prefix,
+  });
 });

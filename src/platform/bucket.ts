@@ -27,7 +27,8 @@ export class BucketError extends BulkheadError {
     super('runtime_unavailable', 'The store that holds the files is not available.', { details: 'Try again.', cause });
     const { name, $metadata } = cause as Partial<s3.S3ServiceException>;
     const status = $metadata?.httpStatusCode ?? 0;
-    this.isRefusal = name === 'CredentialsProviderError' || (status >= 300 && status < 500 && status !== 408 && status !== 429);
+    this.isRefusal =
+      name === 'CredentialsProviderError' || (status >= 300 && status < 500 && status !== 408 && status !== 429);
   }
 }
 

@@ -48,7 +48,7 @@ export class BlobObjects {
     const problem = data ? 'damaged' : 'missing';
     this.#logger.error({ tenant: blob.tenant, object }, `An object in the bucket is ${problem}`);
     throw new BulkheadError('file_lost', `The stored content of a file or folder is ${problem}.`, {
-      details: "Write the same content again, or ask the operator to restore it. The server's log names the object.",
+      details: "Delete it and write it again, or ask the operator to restore it. The server's log names the object.",
     });
   }
 
