@@ -6,6 +6,7 @@ import { probeJail } from '../src/sandbox-local/jail/connector.ts';
 import { flood } from './flood.js';
 import { database } from './database.ts';
 import { failover } from './failover.ts';
+import { bucket } from './bucket.js';
 import { fork } from './fork.js';
 import { repo } from './repo.js';
 import { review } from './review.js';
@@ -23,6 +24,7 @@ const BENCHMARKS = {
   repo,
   review,
   transfer,
+  bucket,
   usage,
   'round-trips': roundTrips,
   failover,
