@@ -18,6 +18,7 @@ import { limitHandlers } from './handlers/limits.ts';
 import { pullRequestHandlers } from './handlers/pull-requests.ts';
 import { reviewHandlers } from './handlers/reviews.ts';
 import { requestHandlers, runHandlers } from './handlers/runs.ts';
+import { secretHandlers } from './handlers/secrets.ts';
 import { socketHandlers } from './handlers/sockets.ts';
 import { tenantLifecycleHandlers } from './handlers/tenant-lifecycle.ts';
 import { tenantHandlers } from './handlers/tenants.ts';
@@ -62,6 +63,7 @@ export async function startServer(config: Config, logger: Logger = loggerFor(con
     ...tenantHandlers(services),
     ...tenantLifecycleHandlers(services, await keepTenants(services, config, open, cleanUp)),
     ...identityHandlers(services),
+    ...secretHandlers(services),
     ...agentHandlers(services),
     ...conversationHandlers(services),
     ...requestHandlers(services),

@@ -1,36 +1,12 @@
-import { keysSentTo, MODEL_SETTING_NAMES } from '../../agent/models/catalog.ts';
-import { requireScope } from '../../auth/caller.ts';
-import { BulkheadError } from '../../protocol/errors.ts';
-import type { secretRoutes } from '../../protocol/routes/secrets.ts';
 import type { tenantRoutes } from '../../protocol/routes/tenants.ts';
 import type { Handlers } from '../http/handler.ts';
 import type { Services } from '../services.ts';
 
-export function tenantHandlers({
-  store,
-  tenants,
-  secrets,
-}: Services): Handlers<keyof typeof tenantRoutes | keyof typeof secretRoutes> {
+export function tenantHandlers({ store, tenants }: Services): Handlers<keyof typeof tenantRoutes> {
   return {
     createTenant: ({ body }) => tenants.create(body),
     listTenants: ({ query }) => store.tenants.list(query),
     getTenant: ({ params }) => tenants.get(params.tenant),
     updateTenant: ({ params, body }) => tenants.update(params.tenant, body),
-
-    async putSecret({ caller, tenant, params, body }) {
-      if (body.hosts) tenants.checkBindable(params.secret, MODEL_SETTING_NAMES);
-      const keys = keysSentTo(params.secret);
-      if (keys.length > 0) {
-        // Whoever answers at a model's address reads what the agents read, and decides what they do.
-        requireScope(caller, 'agents:write');
-        await secrets.checkAddress(tenant, params.secret, body.value, keys);
-      }
-      return secrets.put(tenant, params.secret, body);
-    },
-    listSecrets: ({ tenant, query }) => store.forTenant(tenant).secrets.list(query),
-    async deleteSecret({ tenant, params }) {
-      if (await store.forTenant(tenant).secrets.delete(params.secret)) return;
-      throw new BulkheadError('secret_not_found', 'This secret does not exist.');
-    },
   };
 }
