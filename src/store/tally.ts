@@ -8,6 +8,8 @@ import { sumOf, type Totals } from './totals.ts';
 export interface Load {
   /** Submissions. The others count conversations. */
   pending: number;
+  /** Those whose submission runs, or has given its slot up to wait. */
+  begun: number;
   /** Those that hold one of the `concurrentRuns`. */
   running: number;
   /** Those that gave their slot up to wait for another, and want one again. */
@@ -18,7 +20,7 @@ export interface Load {
 
 export type Tally = Load & Totals;
 
-const LOAD = ['pending', 'running', 'returning', 'lined'] as const;
+const LOAD = ['pending', 'begun', 'running', 'returning', 'lined'] as const;
 const TALLY = [...LOAD, 'bytes', 'unnamed_bytes', 'workspaces'] as const;
 
 export const emptyTally = (): Tally => Object.fromEntries(TALLY.map((name) => [name, 0])) as unknown as Tally;
@@ -29,6 +31,7 @@ export function loadOf(row: ConversationRow | undefined): Load {
   const one = (fits: boolean): number => Number(pending > 0 && fits);
   return {
     pending,
+    begun: one(row?.runner !== null || row.waiting_until !== null),
     running: one(row?.runner !== null && row?.aside === null),
     returning: one(row?.runner !== null && row?.aside === 'returning'),
     lined: one(row?.runner === null && !row.waiting_until),
@@ -36,6 +39,7 @@ export function loadOf(row: ConversationRow | undefined): Load {
 }
 
 const ROW_LOAD = sql.raw(`admitted - settled,
+  case when runner is not null or waiting_until is not null then 1 else 0 end,
   case when runner is not null and aside is null then 1 else 0 end,
   case when runner is not null and aside = 'returning' then 1 else 0 end,
   case when runner is null and coalesce(waiting_until, 0) = 0 then 1 else 0 end`);
@@ -43,6 +47,13 @@ const ROW_LOAD = sql.raw(`admitted - settled,
 export function addLoad(tally: Load, load: Load, sign: 1 | -1): void {
   for (const name of LOAD) tally[name] += sign * load[name];
 }
+
+/**
+ * What counts against `queuedSubmissions`. Only an admission makes it grow: up to `concurrentRuns` submissions that have
+ * begun stay out of it, even while they wait with no slot.
+ */
+export const queuedOf = ({ pending, begun }: Load, { concurrentRuns }: Limits): number =>
+  pending - Math.min(begun, concurrentRuns ?? Infinity);
 
 export const limitsLoad = (limits: Limits): boolean =>
   (limits.concurrentRuns ?? limits.queuedSubmissions ?? null) !== null;
@@ -56,7 +67,7 @@ const SUMS = sql.join(TALLY.map((name) => sql`${sumOf(name)} as ${sql.ref(name)}
 const sumUp = prepared(
   (_db, ...names: (string | null)[]) => sql<Tally & { tenant: string }>`
     select tenant, ${SUMS} from (
-      select tenant, 0 as pending, 0 as running, 0 as "returning", 0 as lined, bytes, unnamed_bytes, workspaces
+      select tenant, 0 as pending, 0 as begun, 0 as running, 0 as "returning", 0 as lined, bytes, unnamed_bytes, workspaces
       from tenant_totals where tenant in (${sql.join(names.slice(0, names.length / 2))})
       union all
       select tenant, ${ROW_LOAD}, 0, 0, 0

@@ -95,6 +95,20 @@ export function runTests(cluster: Cluster) {
     expect((await careful.settled(receipt)).results).toEqual(['allowed\n']);
   });
 
+  test('runs that begin to wait neither take the queue past its limit, nor keep out one that can start', async () => {
+    const { at, used } = await cluster.tenant({ concurrentRuns: 2, queuedSubmissions: 1 });
+    await at(0).agent('careful', { approvals: { bash: 'ask' } });
+    const park = async (n: number) => {
+      const chat = at(n).chat('careful');
+      await chat.send([bash('true')]);
+      await eventually(async () => (await chat.info()).waiting).toBe(true);
+    };
+    for (const n of [0, 1]) await park(n);
+    expect([await used('concurrentRuns'), await used('queuedSubmissions')]).toEqual([0, 0]);
+    expect(await accepted('queuedSubmissions', times(4, park))).toHaveLength(1);
+    expect(await used('queuedSubmissions')).toBe(1);
+  });
+
   test('workflows that wait on their agents share one slot with them, and pass their owner on', async () => {
     const { at } = await cluster.tenant({ concurrentRuns: 1, queuedSubmissions: 4 });
     const command = cluster.headCount();

@@ -2,6 +2,7 @@ import { LoopShares } from '../../platform/loop-shares.ts';
 import type { Chore } from '../../platform/repeat.ts';
 import type { LimitName, LimitsInUse } from '../../protocol/limits.ts';
 import type { Store } from '../../store/store.ts';
+import { queuedOf } from '../../store/tally.ts';
 import type { Presence } from '../presence.ts';
 import { Overload } from './overload.ts';
 import { RequestRate } from './request-rate.ts';
@@ -32,7 +33,7 @@ export function createLimiters(store: Store, presence: Presence, overloadMs?: nu
     const used: Record<LimitName, number> = {
       concurrentRuns: tally.running,
       concurrentExecs: await execs.used(tenant),
-      queuedSubmissions: tally.pending - tally.running,
+      queuedSubmissions: queuedOf(tally, limits),
       openStreams: await streams.used(tenant),
       workspaces: tally.workspaces,
       storageBytes: tally.bytes,
