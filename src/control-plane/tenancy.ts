@@ -27,6 +27,7 @@ export async function keepTenants(
       const tenants = new Set(deleted.map(({ id }) => id));
       store.forgetBlobs(tenants);
       listings.forget(tenants);
+      runtime.journals.forget(tenants);
       await Promise.all([providers.forget(tenants), runtime.origins.forget(deleted)]);
     },
   });

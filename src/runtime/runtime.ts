@@ -43,12 +43,13 @@ export async function openRuntime(options: RuntimeOptions) {
   });
   const feed = new Feed(store, limiters.loop);
   const dispatch: Dispatch = (key, message, conditions) => conversations.dispatch(key, message, conditions);
+  const journals = new Journals();
   const runner = new Runner({
     id: presence.id,
     store,
     agents,
     services,
-    journals: new Journals(),
+    journals,
     monthlyCaps: new MonthlyCaps(store),
     dispatch,
     logger,
@@ -73,6 +74,7 @@ export async function openRuntime(options: RuntimeOptions) {
     runnerId: presence.id,
     limiters,
     conversations,
+    journals,
     outbox,
     runs: new Runs(store, conversations),
 

@@ -15,7 +15,7 @@ export interface OpenJournal {
 
 /** Keeps the journals of conversations between their submissions, so that a run reads only what is new. */
 export class Journals {
-  readonly #settled = new LRUCache<string, { journal: Journal; through: number }>({
+  readonly #settled = new LRUCache<string, { tenant: string; journal: Journal; through: number }>({
     maxSize: CACHE_LENGTH,
     sizeCalculation: ({ journal }) => journal.length + OVERHEAD,
   });
@@ -37,6 +37,10 @@ export class Journals {
 
   /** Call with the row that the submission's settlement left. */
   keep(row: ConversationRow, journal: Journal): void {
-    this.#settled.set(row.uid, { journal, through: row.settled });
+    this.#settled.set(row.uid, { tenant: row.tenant, journal, through: row.settled });
+  }
+
+  forget(tenants: ReadonlySet<string>): void {
+    for (const [uid, { tenant }] of Array.from(this.#settled)) if (tenants.has(tenant)) this.#settled.delete(uid);
   }
 }
