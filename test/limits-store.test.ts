@@ -7,12 +7,12 @@ import { RequestRate } from '../src/runtime/limits/request-rate.ts';
 import { openPostgres, openSqlite } from '../src/store/dialects.ts';
 import { MIGRATIONS } from '../src/store/migrate.ts';
 import { openStore } from '../src/store/store.ts';
-import { refusedBy } from './limits/support.ts';
+import { accepted, refusedBy, times } from './limits/support.ts';
 import { createDatabase } from './support/postgres.ts';
 import { describeDatabases } from './support/server.ts';
 import { scratchFolder } from './support/tree-fixtures.ts';
 
-/** Rows of the first schema: 10 bytes of conversation, 3 of output, 4 of a blob and 2 of a blob that nothing names. */
+/** Rows of the first schema: 10 bytes of conversation, 3 of output, 2 of an agent, 4 of a blob and 2 of a blob that nothing names. */
 const FIRST_ROWS = [
   `tenants values ('old', '{"providers":[],"limits":{}}', 0, 0)`,
   `conversations values ('old', 'a', 'c', 'uid', 1, 1, 1, 0, 0, null, 0, 0, null, null, null, null, 0, null, null, 0, '{}', 0, 0)`,
@@ -24,6 +24,7 @@ const FIRST_ROWS = [
     values ('old', 'w', 'virtual', 1, 'ready', '{}', '{}', '', 0, 0, 0)`,
   `command_output values ('old', 'w', 'c', 0, 3, 'abc')`,
   `blobs values ('old', 'named', 'abcd'), ('old', 'unnamed', 'ab')`,
+  `agents values ('old', 'a', '{}', 0, 0)`,
   `unnamed_blobs values ('old', 'unnamed', 0)`,
 ];
 
@@ -53,7 +54,7 @@ describeDatabases('limits in the store', (kind) => {
     onTestFinished(() => store.close());
     expect(await store.tenants.limitsOf('old')).toEqual({});
     expect(await store.forTenant('old').tally()).toMatchObject({
-      bytes: 17,
+      bytes: 19,
       unnamed_bytes: 2,
       workspaces: 1,
       pending: 1,
@@ -72,6 +73,30 @@ describeDatabases('limits in the store', (kind) => {
     for (let n = 0; n < 50; n++) await second.admit('acme');
     for (const rate of [first, second])
       await expect(rate.admit('acme')).rejects.toMatchObject(refusedBy('requestsPerMinute'));
+  });
+
+  test.each([
+    ['queuedSubmissions', 3],
+    ['storageBytes', 35],
+  ])('a burst of reviews never passes %s, and retention frees their bytes', async (limit, allowed) => {
+    const limits = { [limit]: allowed };
+    const { store, db } = await open(limits);
+    const { reviews, totals, retention } = store.forTenant('acme');
+    const row = {
+      state: 'queued',
+      released: 0,
+      created_at: 0,
+      updated_at: 0,
+      request: '0123456789',
+      conversations: '',
+    };
+    const insert = (n: number) =>
+      reviews.insert({ ...row, id: `rev_${n}` } as never, { kind: 'run', key: `${n}`, payload: n }, limits);
+    expect(await accepted(limit, times(8, insert))).toHaveLength(3);
+    expect((await totals.read()).bytes).toBe(30);
+    await sql`update reviews set released = 1`.execute(db);
+    expect(await retention.delete('reviews', 1, new AbortController().signal)).toBe(3);
+    expect((await totals.read()).bytes).toBe(0);
   });
 
   test('a tenant cannot fill the disk with files that it has deleted', async () => {

@@ -1,8 +1,10 @@
+import { sql } from 'kysely';
 import type { Agent, AgentDefinition } from '../protocol/agents.ts';
 import type { Page, PageQuery } from '../protocol/common.ts';
 import { toPage } from './paging.ts';
 import { preparedRow } from './prepared.ts';
 import type { Db, Schema } from './schema.ts';
+import { bytesIn, type Growth, type TenantTotals } from './totals.ts';
 
 function toAgent(row: Schema['agents']): Agent {
   const definition = JSON.parse(row.definition) as AgentDefinition;
@@ -12,19 +14,28 @@ function toAgent(row: Schema['agents']): Agent {
 const allOf = (db: Db, tenant: string) => db.selectFrom('agents').selectAll().where('tenant', '=', tenant);
 const getOne = preparedRow((db, tenant: string, name: string) => allOf(db, tenant).where('name', '=', name));
 
-export function agentQueries(db: Db, tenant: string) {
+export function agentQueries(db: Db, tenant: string, totals: TenantTotals) {
   const agents = () => allOf(db, tenant);
 
+  /** Definitions count towards the tenant's storage. */
+  async function remove(trx: Db, name: string, growth: Growth) {
+    await totals.lock(`agents of ${tenant}`)?.execute(trx);
+    const query = trx.deleteFrom('agents').where('tenant', '=', tenant).where('name', '=', name);
+    const removed = await query.returning(['created_at', sql<number>`octet_length(definition)`.as('bytes')]).execute();
+    growth.bytes -= bytesIn(removed);
+    return removed[0];
+  }
+
   return {
-    async put(name: string, definition: AgentDefinition): Promise<Agent> {
-      const changed = { definition: JSON.stringify(definition), updated_at: Date.now() };
-      const row = await db
-        .insertInto('agents')
-        .values({ tenant, name, created_at: changed.updated_at, ...changed })
-        .onConflict((conflict) => conflict.columns(['tenant', 'name']).doUpdateSet(changed))
-        .returningAll()
-        .executeTakeFirstOrThrow();
-      return toAgent(row);
+    put(name: string, given: AgentDefinition): Promise<Agent> {
+      return totals.within(async (trx, growth) => {
+        const [definition, updated_at] = [JSON.stringify(given), Date.now()];
+        const created_at = (await remove(trx, name, growth))?.created_at ?? updated_at;
+        const row = { tenant, name, definition, created_at, updated_at };
+        await trx.insertInto('agents').values(row).execute();
+        growth.bytes += Buffer.byteLength(definition);
+        return toAgent(row);
+      });
     },
 
     async get(name: string): Promise<Agent | undefined> {
@@ -37,9 +48,7 @@ export function agentQueries(db: Db, tenant: string) {
       return toPage((await query.limit(limit + 1).execute()).map(toAgent), limit, (agent) => agent.name);
     },
 
-    async delete(name: string): Promise<boolean> {
-      const query = db.deleteFrom('agents').where('tenant', '=', tenant).where('name', '=', name);
-      return (await query.executeTakeFirst()).numDeletedRows > 0;
-    },
+    delete: (name: string): Promise<boolean> =>
+      totals.regardless(async (trx, growth) => (await remove(trx, name, growth)) !== undefined),
   };
 }

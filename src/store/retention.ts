@@ -6,7 +6,7 @@ import { anyIn, deleteInBatches } from './batches.ts';
 import type { Database } from './dialects.ts';
 import { tenantTables } from './migrate.ts';
 import type { ConversationRow } from './schema.ts';
-import { deleteOutput, type TenantTotals } from './totals.ts';
+import { bytesIn, deleteOutput, type TenantTotals } from './totals.ts';
 
 /** A workspace's `used_at` is written at most this often. */
 export const USED_AT_STEP_MS = HOUR_MS;
@@ -82,6 +82,22 @@ export function retentionQueries(database: Database, tenant: string, totals: Ten
     }
   }
 
+  /** Their requests count towards the tenant's storage too. */
+  async function deleteReviews(which: RawBuilder<unknown>, signal: AbortSignal): Promise<number> {
+    const some = sql<{ bytes: number }>`
+      delete from reviews where ${own} and id in (select id from reviews where ${own} and ${which} limit ${AT_ONCE})
+      returning octet_length(request) as bytes`;
+    for (let count = 0; ; await nextTurn(undefined, { signal })) {
+      const deleted = await totals.regardless(async (trx, growth) => {
+        const { rows } = await some.execute(trx);
+        growth.bytes -= bytesIn(rows);
+        return rows.length;
+      });
+      if (deleted === 0) return count;
+      count += deleted;
+    }
+  }
+
   return {
     any(kind: PlainKind | 'conversations' | 'workspaces', before: number): Promise<boolean> {
       if (kind === 'conversations') return anyIn(db, kind, oldConversation(before));
@@ -90,6 +106,7 @@ export function retentionQueries(database: Database, tenant: string, totals: Ten
     },
 
     async delete(kind: PlainKind, before: number, signal: AbortSignal): Promise<number> {
+      if (kind === 'reviews') return deleteReviews(rowsOf(kind, before)[0]![1], signal);
       if (kind === 'commands') await deleteOldOutput(before, signal);
       const tables = await tenantTables(database);
       let count = 0;

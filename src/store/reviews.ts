@@ -1,9 +1,11 @@
 import { sql } from 'kysely';
 import type { Page, PageQuery } from '../protocol/common.ts';
+import { limitExceeded, RETRY_SOON_MS, type Limits } from '../protocol/limits.ts';
 import type { ReviewState } from '../protocol/review-jobs.ts';
 import { insertJobs, type NewJob } from './jobs.ts';
 import { toPage } from './paging.ts';
 import type { Db } from './schema.ts';
+import { tenantLock, type TenantTotals } from './totals.ts';
 
 export interface ReviewRow {
   tenant: string;
@@ -49,13 +51,21 @@ const OUTLINE = [
   'conversations',
 ] as const;
 
-export function reviewQueries(db: Db, tenant: string) {
+export function reviewQueries(db: Db, tenant: string, totals: TenantTotals) {
   const reviews = () => db.selectFrom('reviews').where('tenant', '=', tenant);
   const addJobs = (trx: Db, jobs: readonly NewJob[]) =>
     insertJobs(
       trx,
       jobs.map((job) => ({ ...job, tenant })),
     );
+
+  async function checkQueue(trx: Db, allowed: number): Promise<void> {
+    const queued = trx.selectFrom('reviews').where('tenant', '=', tenant).where('released', '=', sql.lit(0));
+    const counting = queued.where('state', '=', 'queued').select(db.fn.countAll().as('count'));
+    // Even a review that can start at once begins in the queue.
+    if (Number((await counting.executeTakeFirstOrThrow()).count) > Math.max(allowed, 1))
+      throw limitExceeded('queuedSubmissions', allowed, RETRY_SOON_MS, 'Wait for a review to start, or abort one.');
+  }
 
   return {
     get: (id: string): Promise<ReviewRow | undefined> => reviews().selectAll().where('id', '=', id).executeTakeFirst(),
@@ -76,23 +86,23 @@ export function reviewQueries(db: Db, tenant: string) {
       return (subject === undefined ? query : query.where('subject', '=', subject)).execute();
     },
 
-    async countQueued(): Promise<number> {
-      const queued = reviews().where('released', '=', sql.lit(0)).where('state', '=', 'queued');
-      return Number((await queued.select(db.fn.countAll().as('count')).executeTakeFirstOrThrow()).count);
-    },
-
     /** The later reviews of the same pull request and commit that have begun. */
     repeatsOf({ id, subject, head }: ReviewOutline): Promise<ReviewOutline[]> {
       const query = reviews().select(OUTLINE).where('id', '>', id).where('subject', '=', subject);
       return query.where('head', '=', head).where('state', '!=', 'queued').execute();
     },
 
-    /** In one commit with its job. False if its idempotency key is taken. */
-    insert(row: ReviewRow, job: NewJob): Promise<boolean> {
-      return db.transaction().execute(async (trx) => {
+    /** In one commit with its job. False if its idempotency key is taken. Without `limits`, it is never refused. */
+    insert(row: ReviewRow, job: NewJob, limits?: Limits): Promise<boolean> {
+      const allowed = limits?.queuedSubmissions ?? undefined;
+      return (limits ? totals.within : totals.regardless)(async (trx, growth) => {
+        if (allowed !== undefined) await totals.lock(tenantLock(tenant))?.execute(trx);
         const query = trx.insertInto('reviews').values({ ...row, tenant });
         const result = await query.onConflict((conflict) => conflict.doNothing()).executeTakeFirst();
-        return Boolean(result.numInsertedOrUpdatedRows && (await addJobs(trx, [job])));
+        if (!result.numInsertedOrUpdatedRows) return false;
+        if (allowed !== undefined) await checkQueue(trx, allowed);
+        growth.bytes += Buffer.byteLength(row.request);
+        return (await addJobs(trx, [job])) > 0;
       });
     },
 

@@ -56,7 +56,7 @@ function tenantStore(database: Database, tenant: string, cache: BlobCache, quota
   const read = (blobs: MovedBlob[]) => readMoved(bucket, blobs, (lost) => garbage.mark([lost], Date.now()));
   return {
     tenant,
-    agents: agentQueries(db, tenant),
+    agents: agentQueries(db, tenant, totals),
     audit: auditQueries(db, tenant),
     secrets: secretQueries(db, tenant),
     apiKeys: apiKeyQueries(db, tenant),
@@ -70,7 +70,7 @@ function tenantStore(database: Database, tenant: string, cache: BlobCache, quota
     commands: commandQueries(db, tenant, totals),
     execs: execQueries(db, tenant),
     jobs: jobQueries(db, tenant),
-    reviews: reviewQueries(db, tenant),
+    reviews: reviewQueries(db, tenant, totals),
     githubInstallations: githubInstallationQueries(db, tenant),
     exports: exportQueries(db, tenant),
     retention: retentionQueries(database, tenant, totals),

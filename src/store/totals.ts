@@ -15,7 +15,7 @@ const UNNAMED = { timesLimit: 4, atLeast: 1024 ** 3, retryAfterMs: 3_600_000 };
 
 /** What a tenant stores, or a change to that. It moves in the same transaction as the rows that it counts. */
 export interface Totals {
-  /** Blobs that are not marked as unnamed, conversations, and the output of background commands. */
+  /** Blobs that are not marked as unnamed, conversations, agents, reviews' requests, and the output of background commands. */
   bytes: number;
   unnamed_bytes: number;
   workspaces: number;

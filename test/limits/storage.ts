@@ -33,6 +33,7 @@ export async function drift({ env, dataDir }: TestServer, tenant: string) {
     'attachments.data',
     'command_output.pieces',
     'blobs.data',
+    'agents.definition',
   ];
   const stored = texts.map((name) => sum(`octet_length(${name})`, name.split('.')[0])).join(' + ');
   const unnamed = sum('octet_length(data)', 'blobs join unnamed_blobs using (tenant, hash)');
@@ -102,6 +103,7 @@ export function storageTests(cluster: Cluster) {
 
   test('a large upload is refused before it is sent, or else as it comes, and leaves nothing counted', async () => {
     const { at, used, token } = await cluster.tenant({ storageBytes: 6 * MB });
+    const empty = await used('storageBytes');
     const params = await create(at(0));
     const url = `${cluster.first.url}/v1/workspaces/${params.workspace}/files/big`;
     for (const [length, sent] of [
@@ -114,18 +116,19 @@ export function storageTests(cluster: Cluster) {
       expect((await once(unfinished, 'response'))[0].statusCode).toBe(429);
       unfinished.destroy();
     }
-    await eventually(() => used('storageBytes')).toBe(0);
+    await eventually(() => used('storageBytes')).toBe(empty);
   });
 
   test('an upload that pauses through a recount is counted whole', async () => {
     const { at, used, token } = await cluster.tenant({});
+    const empty = await used('storageBytes');
     const [params, other] = [await create(at(0)), await create(at(0))];
     const url = `${cluster.first.url}/v1/workspaces/${params.workspace}/files/slow`;
     const slow = request(url, { method: 'PUT', headers: { authorization: `Bearer ${token}` } });
     slow.write(randomBytes(6 * MB));
     await eventually(() => used('storageBytes')).toBeGreaterThanOrEqual(4 * MB);
     await at(1).call('deleteWorkspace', { params: other });
-    await eventually(() => used('storageBytes')).toBe(0);
+    await eventually(() => used('storageBytes')).toBe(empty);
     expect((await once(slow.end(), 'response'))[0].statusCode).toBe(204);
     expect(await used('storageBytes')).toBeGreaterThan(6 * MB);
   });
@@ -155,6 +158,33 @@ export function storageTests(cluster: Cluster) {
     expect(await drift(cluster.first, id)).toEqual([0, 0, 0]);
   });
 
+  test('files that workspaces share cannot be swapped for new ones past storageBytes', async () => {
+    const { at, set, used } = await cluster.tenant({});
+    const [one, other] = [await create(at(0)), await create(at(0))];
+    const exec = (params, command: string) => at(0).call('exec', { params, body: { command } });
+    for (const params of [one, other]) await exec(params, 'seq 20000 > a');
+    const full = await used('storageBytes');
+    await set({ storageBytes: full });
+    await expect(exec(other, 'seq 2 20000 > a')).rejects.toMatchObject(refusedBy('storageBytes'));
+    await exec(other, ': > a');
+    expect(await used('storageBytes')).toBeLessThan(full + KB);
+  });
+
+  test("a burst of agents' definitions never passes storageBytes, and they count until they are deleted", async () => {
+    const { at, used, id } = await cluster.tenant({ storageBytes: 100 * KB });
+    const before = await used('storageBytes');
+    const define = async (n: number, name = `large-${n}`) => (
+      await at(n).agent(name, { instructions: 'é'.repeat(15 * KB) }),
+      name
+    );
+    const names = await accepted('storageBytes', times(6, define));
+    expect(names).toHaveLength(3);
+    await Promise.all(times(4, (n) => define(n, names[0])));
+    for (const name of names) await at(0).call('deleteAgent', { params: { name } });
+    expect(await used('storageBytes')).toBe(before);
+    expect(await drift(cluster.first, id)).toEqual([0, 0, 0]);
+  });
+
   test('an agent is told when its files do not fit, and can remove some', async () => {
     const { at } = await cluster.tenant({ storageBytes: 150 * KB });
     const results = await at(0)
@@ -165,6 +195,7 @@ export function storageTests(cluster: Cluster) {
 
   test('messages, attachments, forks and output count, and all of it goes with them', async () => {
     const { at, used, id } = await cluster.tenant({ storageBytes: MB });
+    const empty = await used('storageBytes');
     const image = (bytes: number) => ({
       attachments: [{ type: 'image', mimeType: 'image/png', data: randomBytes(bytes).toString('base64') }],
     });
@@ -182,6 +213,6 @@ export function storageTests(cluster: Cluster) {
 
     for (const id of [chat.params.id, 'copy'])
       await at(1).call('deleteConversation', { params: { name: 'coder', id } });
-    await eventually(() => used('storageBytes')).toBe(0);
+    await eventually(() => used('storageBytes')).toBe(empty);
   });
 }

@@ -2,7 +2,7 @@ import { hash } from 'node:crypto';
 import { newId } from '../../platform/ids.ts';
 import type { Page, PageQuery } from '../../protocol/common.ts';
 import { BulkheadError, type ErrorBody } from '../../protocol/errors.ts';
-import { limitExceeded, RETRY_SOON_MS } from '../../protocol/limits.ts';
+import type { Limits } from '../../protocol/limits.ts';
 import { UNFINISHED, type NewReview, type ReviewJob, type ReviewState } from '../../protocol/review-jobs.ts';
 import { Bell } from '../../runtime/bell.ts';
 import { hashKey } from '../../runtime/idempotency.ts';
@@ -55,21 +55,22 @@ export class Reviews {
     let row = await earlier();
     if (!row) {
       if (request.model) this.#options.checkModel(request.model);
-      await this.#checkRoom(tenant);
+      const limits = await this.#options.store.tenants.limitsOf(tenant);
       const installation = await this.#options.access.check(tenant, request, signal);
       row =
-        (await this.start(tenant, { ...request, installation }, { idempotency_key, fingerprint })) ??
+        (await this.start(tenant, { ...request, installation }, { idempotency_key, fingerprint }, limits)) ??
         (await earlier())!;
     }
     if (row.fingerprint === fingerprint) return toReviewJob(row);
     throw new BulkheadError('idempotency_conflict', 'This idempotency key was used for a different review.');
   }
 
-  /** Undefined if the idempotency key is taken. */
+  /** Undefined if the idempotency key is taken. The App gives no `limits`: it has at most one waiting for each pull request. */
   async start(
     tenant: string,
     request: StoredRequest,
     known: Partial<Pick<ReviewRow, 'head' | 'idempotency_key' | 'fingerprint'>>,
+    limits?: Limits,
   ): Promise<ReviewRow | undefined> {
     const now = Date.now();
     const row: ReviewRow = {
@@ -91,7 +92,7 @@ export class Reviews {
       ...known,
     };
     const job = { kind: RUN_JOB, key: row.id, lane: laneOf(row), payload: row.id };
-    if (!(await this.#queries(tenant).insert(row, job))) return undefined;
+    if (!(await this.#queries(tenant).insert(row, job, limits))) return undefined;
     this.#options.outbox.wake(tenant);
     return row;
   }
@@ -143,14 +144,6 @@ export class Reviews {
   /** Newest first: those that are unfinished, or still have their conversations. */
   unreleased(tenant: string, subject?: string): Promise<ReviewOutline[]> {
     return this.#queries(tenant).unreleased(subject);
-  }
-
-  /** The App's need no check, since it has at most one waiting for each pull request. */
-  async #checkRoom(tenant: string): Promise<void> {
-    const allowed = (await this.#options.store.tenants.limitsOf(tenant)).queuedSubmissions ?? Infinity;
-    // Even a review that can start at once begins in the queue.
-    if ((await this.#queries(tenant).countQueued()) >= Math.max(allowed, 1))
-      throw limitExceeded('queuedSubmissions', allowed, RETRY_SOON_MS, 'Wait for a review to start, or abort one.');
   }
 
   #ended({ tenant, id }: ReviewOutline): void {

@@ -1,5 +1,6 @@
 import type { Blobs } from '../../store/blob-store.ts';
 import type { Store } from '../../store/store.ts';
+import { compare } from '../../store/trees/compare.ts';
 import { StagedBlobs } from '../../store/trees/staged-blobs.ts';
 import { TreeStore, type ListingCaches } from '../../store/trees/tree-store.ts';
 import type { TreeMove } from '../../store/workspaces.ts';
@@ -31,10 +32,16 @@ export class Trees {
     return result;
   }
 
+  /** Whether it only removes or empties files. A smaller tree is not enough: what it replaces may be shared, and so stay. */
   async shrinks(tenant: string, { from, to, blobs }: TreeMove): Promise<boolean> {
-    const { result } = await this.stage(tenant, (trees) => Promise.all([trees.folder(from), trees.folder(to)]), blobs);
-    const [before, after] = result;
-    return after.size < before.size || (after.size === before.size && after.count < before.count);
+    async function onlyRemoves(trees: TreeStore): Promise<boolean> {
+      for await (const { before, after } of compare(trees, from, to)) {
+        const isEmptied = before?.kind === 'file' && before.size > 0 && after?.kind === 'file' && after.size === 0;
+        if (after && !isEmptied) return false;
+      }
+      return true;
+    }
+    return (await this.stage(tenant, onlyRemoves, blobs)).result;
   }
 
   /** Leaves the last few megabytes that `work` puts for the caller to commit. */

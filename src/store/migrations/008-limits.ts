@@ -34,6 +34,8 @@ export function limits({ types, compactTable }: Database): string[] {
         union all select tenant, octet_length(data), 0, 0 from blobs
         union all select tenant, -bytes, bytes, 0 from unnamed_blobs
         union all select tenant, octet_length(pieces), 0, 0 from command_output
+        union all select tenant, octet_length(definition), 0, 0 from agents
+        union all select tenant, octet_length(request), 0, 0 from reviews
         union all select tenant, 0, 0, 1 from workspaces
       ) parts group by tenant`,
 
