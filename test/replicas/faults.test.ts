@@ -157,8 +157,35 @@ describe.skipIf(!hasPostgres)('when things fail', () => {
     await db.rows('commit');
     await Promise.all([abort, reads]);
     expect((await chat.settled(receipt)).outcome).toBe('aborted');
+
+    // Short freezes make its event loop late, as work would.
+    const refused = refusal();
+    for (let isRefused = false; !isRefused;) {
+      small.freeze();
+      await sleep(700);
+      small.thaw();
+      isRefused = await Promise.race([refused.then(() => true), sleep(100, false)]);
+    }
+    expect(await refused).toMatchObject({ type: 'overloaded', meta: { queue: 'processor' } });
     await small.stop();
   });
+
+  test(
+    '500 conversations that stream at once, started 32 at a time, are no overload',
+    { timeout: 240_000 },
+    async () => {
+      const tenant = await both()[0].tenant();
+      const chats = Array.from({ length: 500 }, () => tenant.chat());
+      const waiting = chats.values();
+      const steps = [{ text: 'word '.repeat(10), pieces: 10, gapMs: 100 }];
+      const outcomes: Promise<string>[] = [];
+      async function sendEach() {
+        for (const chat of waiting) outcomes.push(chat.settled(await chat.send(steps)).then(({ outcome }) => outcome));
+      }
+      await Promise.all(Array.from({ length: 32 }, sendEach));
+      expect(await Promise.all(outcomes)).toEqual(chats.map(() => 'completed'));
+    },
+  );
 
   test('a replica whose clock is half an hour ahead ends nothing early', async () => {
     const [a] = both();

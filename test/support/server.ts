@@ -229,7 +229,8 @@ export async function sendSurely(chat: TestChat, steps, idempotencyKey: string) 
     try {
       return await chat.send(steps, { idempotencyKey });
     } catch (error) {
-      if ((error as { type?: string }).type !== 'runtime_unavailable' && !(error instanceof TypeError)) throw error;
+      const passes = ['runtime_unavailable', 'overloaded'].includes((error as { type: string }).type);
+      if (!passes && !(error instanceof TypeError)) throw error;
       await sleep(50);
     }
   }

@@ -4,8 +4,8 @@ import type { Store } from '../../store/store.ts';
 
 export const DEFAULT_OVERLOAD_MS = 3000;
 const SAMPLE_MS = 250;
-/** A request needs several turns of the event loop. */
-const TURNS = 4;
+/** A request needs at least this many turns of the event loop. */
+const TURNS = 2;
 
 /** Turns new work away while it would only join a queue that is already long, so that another replica can take it. */
 export class Overload {
