@@ -92,7 +92,9 @@ export async function openRuntime(options: RuntimeOptions) {
       await Promise.all(repeating.map((chore) => chore.stop()));
       services.stop();
       await tasks.idle();
-      await services.sandboxTime.writeCommands();
+      await services.sandboxTime
+        .writeCommands()
+        .catch((err: unknown) => logger.warn({ err }, 'Could not meter the last commands'));
       await presence
         .leave()
         .catch((err: unknown) => logger.warn({ err }, 'Could not give up the leases; they will expire'));

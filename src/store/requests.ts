@@ -1,4 +1,5 @@
 import { sql } from 'kysely';
+import { clock } from '../platform/clock.ts';
 import type { Page, PageQuery } from '../protocol/common.ts';
 import type { OwnerFilter } from '../protocol/owners.ts';
 import type { Within } from '../protocol/reach.ts';
@@ -29,7 +30,7 @@ export function requestQueries(db: Db, tenant: string) {
       after = '',
       limit,
     }: RequestFilter): Promise<Page<RequestRow>> {
-      let query = requests().where('answer', 'is', null).where('expires_at', '>', Date.now()).where('id', '>', after);
+      let query = requests().where('answer', 'is', null).where('expires_at', '>', clock.now()).where('id', '>', after);
       if (within) query = query.where(requestsWithin(within));
       if (agent !== undefined) query = query.where('agent', '=', agent);
       if (conversationId !== undefined) query = query.where('conversation_id', '=', conversationId);

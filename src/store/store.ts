@@ -53,7 +53,7 @@ function tenantStore(database: Database, tenant: string, cache: BlobCache, quota
   const { db } = database;
   const totals = quotas.of(db, tenant);
   const garbage = garbageQueries(db, tenant, cache, totals);
-  const read = (blobs: MovedBlob[]) => readMoved(bucket, blobs, (lost) => garbage.mark([lost], Date.now()));
+  const read = (blobs: MovedBlob[]) => readMoved(bucket, blobs, (lost) => garbage.mark([lost], clock.now()));
   return {
     tenant,
     agents: agentQueries(db, tenant, totals),

@@ -1,4 +1,5 @@
 import { hash } from 'node:crypto';
+import { clock } from '../../platform/clock.ts';
 import { newId } from '../../platform/ids.ts';
 import type { Page, PageQuery } from '../../protocol/common.ts';
 import { BulkheadError, type ErrorBody } from '../../protocol/errors.ts';
@@ -41,10 +42,11 @@ const release = (row: ReviewOutline): NewJob => ({
 /** A tenant's reviews, and each change of their state. The work itself is done by jobs. */
 export class Reviews {
   readonly #options: ReviewsOptions;
-  readonly #ends = new Bell();
+  readonly #ends: Bell;
 
   constructor(options: ReviewsOptions) {
     this.#options = options;
+    this.#ends = new Bell({ wakeups: options.store.wakeups, topic: 'review' });
   }
 
   /** Resolves once the review is on disk. What could not run is refused first. */
@@ -72,7 +74,7 @@ export class Reviews {
     known: Partial<Pick<ReviewRow, 'head' | 'idempotency_key' | 'fingerprint'>>,
     limits?: Limits,
   ): Promise<ReviewRow | undefined> {
-    const now = Date.now();
+    const now = clock.now();
     const row: ReviewRow = {
       tenant,
       id: newId('rev'),
@@ -135,7 +137,7 @@ export class Reviews {
       const replaced = (await this.unreleased(row.tenant, row.subject!)).filter(({ state }) => state === 'completed');
       // Outside the lane, which it would otherwise hold up until then.
       const expiry = { ...release(row), key: `${row.id} expiry`, lane: undefined };
-      jobs.splice(0, 1, ...replaced.map(release), { ...expiry, notBefore: Date.now() + KEPT_FOR_REPLIES_MS });
+      jobs.splice(0, 1, ...replaced.map(release), { ...expiry, notBefore: clock.now() + KEPT_FOR_REPLIES_MS });
     }
     await this.#queries(row.tenant).update(row.id, UNFINISHED, { state: 'completed' }, jobs);
     this.#ended(row);
