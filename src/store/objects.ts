@@ -10,6 +10,7 @@ import { sumOf } from './totals.ts';
 
 const KEPT_BYTES = sql<number>`octet_length(data)`;
 const idsOf = (names: ObjectName[]): string[] => names.map(({ object }) => object);
+const hashesOf = (names: ObjectName[]): string[] => names.map(({ hash }) => hash);
 
 /** Across all tenants. */
 export function movedBlobQueries(db: Db) {
@@ -46,7 +47,7 @@ export function objectQueries({ db, lock }: Database, tenant: string) {
   async function unnamed(names: ObjectName[]): Promise<ObjectName[]> {
     if (names.length === 0) return [];
     const query = db.selectFrom('blobs').select('object').where('tenant', '=', tenant);
-    const named = new Set((await query.where('object', 'in', idsOf(names)).execute()).map((row) => row.object));
+    const named = new Set((await query.where('hash', 'in', hashesOf(names)).execute()).map((row) => row.object));
     return names.filter(({ object }) => !named.has(object));
   }
 
@@ -84,7 +85,7 @@ export function objectQueries({ db, lock }: Database, tenant: string) {
         const { rows } = await sql<{ object: string }>`
           with uploaded (of_hash, id) as (values ${sql.join(pairs)})
           update blobs set object = id, object_bytes = ${KEPT_BYTES}, data = ${Buffer.alloc(0)} from uploaded
-          where tenant = ${tenant} and hash in (${sql.join(names.map(({ hash }) => hash))}) and hash = of_hash
+          where tenant = ${tenant} and hash in (${sql.join(hashesOf(names))}) and hash = of_hash
             and object is null
           returning object`.execute(trx);
         const named = new Set(rows.map((row) => row.object));

@@ -40,11 +40,15 @@ export async function startObjectStore(program: string) {
     's3.localSocket': join(folder, 's3.sock'),
     's3.port.iceberg': 0,
   };
-  const child = spawn(program, ['server', ...Object.entries(flags).map(([name, value]) => `-${name}=${value}`)], {
-    cwd: folder,
-    env: { HOME: folder, TMPDIR: folder },
-    stdio: ['ignore', 'ignore', 'pipe'],
-  });
+  const child = spawn(
+    program,
+    ['server', ...Object.entries(flags).map(([name, value]) => `-${name}=${String(value)}`)],
+    {
+      cwd: folder,
+      env: { HOME: folder, TMPDIR: folder },
+      stdio: ['ignore', 'ignore', 'pipe'],
+    },
+  );
   let log = '';
   child.stderr.on('data', (text) => (log = (log + text).slice(-4000)));
   async function close() {
