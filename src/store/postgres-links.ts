@@ -43,7 +43,7 @@ class TimedPool extends Pool {
 /** All of one process's connections to Postgres. Neither TCP nor `pg` notices a peer that has stopped answering. */
 export class PostgresLinks {
   readonly pool: TimedPool;
-  /** For the group commit, which would otherwise wait behind every read. */
+  /** For the group commit and the tenants' limits that it needs, which would otherwise wait behind every read. */
   readonly commits: Db;
   /** For the heartbeat, wake-ups and the look for aborts. Each asks one thing at a time, so none ever waits. */
   readonly urgent: Db;
@@ -61,7 +61,7 @@ export class PostgresLinks {
       new TimedPool({ ...settings, max, Client }).on('error', (error) =>
         logger.warn({ reason: error.message }, 'Lost a database connection'),
       );
-    const [commits, urgent] = [open(1, this.#Client), open(3, this.#clientClass())];
+    const [commits, urgent] = [open(2, this.#Client), open(3, this.#clientClass())];
     this.commits = new Kysely({ dialect: new PostgresDialect({ pool: commits }) });
     this.urgent = new Kysely({ dialect: new PostgresDialect({ pool: urgent }) });
     this.pool = open(poolSize, this.#Client);

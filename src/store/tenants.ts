@@ -30,19 +30,19 @@ export function toTenant(row: Schema['tenants']): Tenant {
   };
 }
 
-export function tenantQueries({ db, forUpdate }: Database) {
+export function tenantQueries({ db, links, forUpdate }: Database) {
   const records = new LRUCache<string, Promise<Tenant | undefined>>({ max: 10_000, ttl: CACHE_MS });
   const forget = (id: string): void => void records.delete(id);
 
-  async function get(id: string): Promise<Tenant | undefined> {
-    const row = await db.selectFrom('tenants').selectAll().where('id', '=', id).executeTakeFirst();
+  async function get(id: string, from = db): Promise<Tenant | undefined> {
+    const row = await from.selectFrom('tenants').selectAll().where('id', '=', id).executeTakeFirst();
     return row && toTenant(row);
   }
 
   function cached(id: string): Promise<Tenant | undefined> {
     const known = records.get(id);
     if (known) return known;
-    const reading = get(id);
+    const reading = get(id, links?.commits);
     records.set(id, reading);
     reading.catch(() => forget(id));
     return reading;
@@ -70,7 +70,7 @@ export function tenantQueries({ db, forUpdate }: Database) {
       return creating.finally(() => forget(id));
     },
 
-    get,
+    get: (id: string) => get(id),
     /** Up to a second old. Not for use inside a transaction, which on SQLite it would wait for. */
     cached,
     /** Call after a change to the tenant's row. */

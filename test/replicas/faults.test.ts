@@ -120,53 +120,51 @@ describe.skipIf(!hasPostgres)('when things fail', () => {
 
   test('an overloaded replica refuses new work, but no abort or health check, and keeps its leases', async () => {
     const small = await replicas.add({ env: { BULKHEAD_DATABASE_POOL: '2', BULKHEAD_OVERLOAD_MS: '600' } });
-    const tenant = await small.tenant();
+    const tenant = small.as(await both()[0].tenant());
     const [chat, stuck] = [tenant.chat(), tenant.chat()];
-    await stuck.run([]);
+    await chatAt(both()[0], stuck).run([]);
     const { receipt, request } = await hang(replicas, chat);
-    const refusal = () =>
+    const refusal = (queue: string) =>
       soon(async () => {
-        const answer = tenant.fetch('POST', tenant.chat().path, { kind: 'user', body: 'Hello' });
-        const response = await Promise.race([answer, sleep(200)]);
-        return (
-          response?.status === 503 && {
-            retryAfter: response.headers.get('retry-after'),
-            ...(await response.json()).error,
-          }
-        );
+        const answer = tenant.fetch('POST', tenant.chat().path, { kind: 'user', body: 'Hello' }).catch(() => {});
+        const response = await Promise.race([answer, sleep(queue === 'processor' ? 1000 : 200)]);
+        if (response?.status !== 503) return false;
+        const { error } = await response.json();
+        expect([error.type, response.headers.get('retry-after')]).toEqual(['overloaded', '1']);
+        return error.meta.queue === queue;
       });
     await using db = await connectTo(replicas);
 
     await db.rows('begin');
     await db.rows('select from conversations where id = $1 for update', stuck.params.id);
     const accepted = stuck.send([{ text: 'kept' }]);
-    expect(await refusal()).toMatchObject({ type: 'overloaded', retryAfter: '1', meta: { queue: 'commits' } });
+    await refusal('commits');
     await db.rows('commit');
-    expect((await stuck.settled(await accepted)).text).toBe('kept');
+    expect((await chatAt(both()[0], stuck).settled(await accepted)).text).toBe('kept');
 
     await db.rows('begin');
     await db.rows('lock table snapshots');
     const reads = Promise.all([1, 2, 3].map(() => tenant.fetch('GET', '/v1/snapshots')));
-    expect(await refusal()).toMatchObject({ type: 'overloaded', meta: { queue: 'connections' } });
+    await refusal('connections');
     const [{ now }] = await db.rows('select (extract(epoch from clock_timestamp()) * 1000)::bigint as now');
     await soon(
       async () => (await db.rows('select from runners where expires_at < $1::bigint + 6000', now)).length === 0,
     );
     expect([await isReady(small), request.closed]).toEqual([true, false]);
-    const abort = chat.abort();
+    await chat.abort();
+    await soon(() => request.closed);
     await db.rows('commit');
-    await Promise.all([abort, reads]);
-    expect((await chat.settled(receipt)).outcome).toBe('aborted');
+    await reads;
+    expect((await chatAt(both()[0], chat).settled(receipt)).outcome).toBe('aborted');
 
     // Short freezes make its event loop late, as work would.
-    const refused = refusal();
+    const refused = refusal('processor');
     for (let isRefused = false; !isRefused;) {
       small.freeze();
       await sleep(700);
       small.thaw();
       isRefused = await Promise.race([refused.then(() => true), sleep(100, false)]);
     }
-    expect(await refused).toMatchObject({ type: 'overloaded', meta: { queue: 'processor' } });
     await small.stop();
   });
 

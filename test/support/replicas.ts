@@ -63,6 +63,14 @@ export class Replicas {
       replica.thaw();
       replica.link.mend();
     }
+    const disks = new Set<string | undefined>();
+    // One on each disk is enough to put the sandboxes to sleep.
+    for (const replica of this.all.filter(
+      ({ process }) => process?.child.exitCode === null && !process.child.signalCode,
+    )) {
+      if (disks.has(replica.env.BULKHEAD_LOCAL_ROOT)) await replica.stop('SIGKILL');
+      disks.add(replica.env.BULKHEAD_LOCAL_ROOT);
+    }
     for (const replica of this.all.toReversed()) {
       await replica.close();
       await replica.link.close();

@@ -73,7 +73,7 @@ async function attempt(run: Run, controller: AbortController, fresh?: Fresh): Pr
   try {
     transcript.closeText();
     if (!fresh) await stopLeftovers(run);
-    if (lease.aborted > lease.settled) throw abortedError(run.workspace.hasStrandedCommand ? STRANDED : undefined);
+    if (lease.aborted > lease.settled) throw abortedError();
     const agent = fresh?.agent ?? (await run.agents(lease.tenant, lease.agent));
     using _deadline = limit(agent.durability, lease, controller);
     const result = await untilAborted(respond(new RunHost({ ...run, agent }), agent), signal);
@@ -87,7 +87,8 @@ async function attempt(run: Run, controller: AbortController, fresh?: Fresh): Pr
       await writer.pause(() => {}).catch(() => {});
       throw error;
     }
-    const failure = toPublicError(error);
+    const isNotStopped = isErrorOf(error, 'submission_aborted') && run.workspace.hasStrandedCommand;
+    const failure = isNotStopped ? abortedError(STRANDED) : toPublicError(error);
     if (failure.cause) run.logger.error({ err: failure.cause, tenant: lease.tenant, uid: lease.uid }, failure.message);
     // The operator's code may have left work running.
     controller.abort(failure);
