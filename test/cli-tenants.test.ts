@@ -19,17 +19,19 @@ beforeAll(async () => void (admin = as(await server.mint({ admin: true }))));
 test('tenant: from creation to deletion', async () => {
   const grants = '--providers virtual,jail --operator-models --allow example.com';
   const created = await jsonOf(
-    admin(`tenant create acme ${grants} --limit storage-bytes=1.5GiB --retention auditDays=400 --json`),
+    admin(`tenant create acme ${grants} --limit storage-bytes=1.5Gi --retention auditDays=400 --json`),
   );
   expect(created).toMatchObject({
     providers: ['virtual', 'jail'],
     operatorModels: true,
     network: { allow: ['example.com'] },
   });
-  const changed = await jsonOf(admin('tenant set acme --limit workspaces=none --retention snapshotDays=7 --json'));
+  const changed = await jsonOf(
+    admin('tenant set acme --limit workspaces=none,monthlyCostUsd=$5 --retention snapshotDays=7d --json'),
+  );
   expect(changed).toMatchObject({
     operatorModels: true,
-    limits: { storageBytes: 1.5 * 2 ** 30 },
+    limits: { storageBytes: 1.5 * 2 ** 30, monthlyCostUsd: 5 },
     retention: { auditDays: 400, snapshotDays: 7 },
   });
   expect(changed.limits.workspaces ?? null).toBeNull();

@@ -4,7 +4,7 @@ import { perform } from './perform.ts';
 
 export function addUsageCommand(program: Command): void {
   addServerCommand(program, 'usage', 'Show the tokens, cost, sandbox time and storage that were used')
-    .option('--from <time>', 'such as 2027-01-01 or 2027-01-01T09:00:00Z (default: the start of the month, in UTC)')
+    .option('--from <time>', 'such as 2027-01-01, 2027-01-01T09:00:00Z or 7d (default: the start of the month, in UTC)')
     .option('--to <time>', 'not included (default: now)')
     .addOption(new Option('--bucket <period>', 'a row for each').choices(['hour', 'day', 'month']))
     .option('--by <fields>', 'a row for each agent, model, provider, payer, basis, owner or label:NAME', collect)

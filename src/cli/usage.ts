@@ -1,5 +1,6 @@
 import type { Client } from '../client/index.ts';
 import { columnsOf, type UsageReport, type UsageTotal } from '../protocol/usage-reports.ts';
+import { parseTime } from './duration.ts';
 import { print, printJson, write } from './output.ts';
 import type { CommonOptions } from './perform.ts';
 import { aligned, timeOf } from './table.ts';
@@ -31,8 +32,9 @@ const MEASURES: Record<string, (total: UsageTotal) => string | number> = {
 };
 
 export async function usage(client: Client, options: UsageOptions): Promise<void> {
-  const { from, to, bucket, agent, model, owner, label, payer, tenant } = options;
-  const by = options.by?.flatMap((names) => names.split(',')) ?? [];
+  const { bucket, agent, model, owner, label, payer, tenant } = options;
+  const [from, to] = [parseTime(options.from, '--from'), parseTime(options.to, '--to')];
+  const by = options.by?.flatMap((names) => names.split(/, */)) ?? [];
   const query = {
     from,
     to,

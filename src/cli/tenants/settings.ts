@@ -16,20 +16,27 @@ export interface SettingOptions {
 
 const names = (list: string | undefined): string[] | undefined => list?.split(/[\s,]+/).filter(Boolean);
 
+/** The units that people write around a number, where they can mean only one thing. */
+const withoutUnit = (name: string, text: string): string =>
+  name.endsWith('Days') ? text.replace(/d$/i, '') : name.endsWith('Usd') ? text.replace(/^\$/, '') : text;
+
 function parseAmount(name: string, text: string): number | null {
   if (text.toLowerCase() === 'none') return null;
-  const [, count, prefix, binary] = (name === 'storageBytes' && /^([\d.]+) ?([kmgt])(i?)b$/i.exec(text)) || [];
-  if (!prefix) return parseNumber(text, name)!;
+  const [, count, prefix, binary] = (name === 'storageBytes' && /^([\d.]+) ?([kmgt])(i?)b?$/i.exec(text)) || [];
+  if (!prefix) return parseNumber(withoutUnit(name, text), name)!;
   return Math.round(parseNumber(count, name)! * (binary ? 1024 : 1000) ** ' kmgt'.indexOf(prefix.toLowerCase()));
 }
 
 function parseAmounts(pairs: string[] | undefined, known: string[], option: string) {
-  const amounts = pairs?.map((pair) => {
-    const [given, value] = parsePair(pair, option);
-    const name = known.find((other) => other.toLowerCase() === given.toLowerCase().replaceAll(/[-_]/g, ''));
-    if (!name) throw new BulkheadError('invalid_request', `${option} has no "${given}". It has ${known.join(', ')}.`);
-    return [name, parseAmount(name, value)] as const;
-  });
+  // As `tenant show` prints them.
+  const amounts = pairs
+    ?.flatMap((list) => list.split(/,\s*(?=[a-z])/i))
+    .map((pair) => {
+      const [given, value] = parsePair(pair, option);
+      const name = known.find((other) => other.toLowerCase() === given.toLowerCase().replaceAll(/[-_]/g, ''));
+      if (!name) throw new BulkheadError('invalid_request', `${option} has no "${given}". It has ${known.join(', ')}.`);
+      return [name, parseAmount(name, value)] as const;
+    });
   return amounts && Object.fromEntries(amounts);
 }
 
