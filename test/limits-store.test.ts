@@ -99,6 +99,17 @@ describeDatabases('limits in the store', (kind) => {
     expect((await totals.read()).bytes).toBe(0);
   });
 
+  test.each(['bytes', 'unnamed_bytes'])(
+    "saving a sandbox's files may pass the limit, but not far (%s)",
+    async (column) => {
+      const { store, db } = await open({ storageBytes: 1 });
+      const save = (name: string) => store.forTenant('acme').overdrawnBlobs.put(new Map([[name, Buffer.from(name)]]));
+      await save('first');
+      await sql.raw(`update tenant_totals set ${column} = 12000000000`).execute(db);
+      await expect(save('second')).rejects.toMatchObject(refusedBy('storageBytes'));
+    },
+  );
+
   test('a tenant cannot fill the disk with files that it has deleted', async () => {
     const { store, db } = await open({ storageBytes: 100 });
     const put = (name: string) => store.forTenant('acme').blobs.put(new Map([[name, Buffer.from(name)]]));

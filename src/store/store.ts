@@ -78,7 +78,7 @@ function tenantStore(database: Database, tenant: string, cache: BlobCache, quota
     objects: objectQueries(database, tenant),
     blobs: blobQueries(db, tenant, cache, totals, read),
     /** For what has to be stored even past `storageBytes`. */
-    unlimitedBlobs: blobQueries(db, tenant, cache, { ...totals, within: totals.regardless }, read),
+    overdrawnBlobs: blobQueries(db, tenant, cache, { ...totals, within: totals.overdrawn }, read),
     totals,
     tally: async () => (await readTallies(db, [tenant])).get(tenant)!,
   };

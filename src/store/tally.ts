@@ -2,7 +2,7 @@ import { sql } from 'kysely';
 import type { Limits } from '../protocol/limits.ts';
 import { prepared } from './prepared.ts';
 import type { ConversationRow, Db } from './schema.ts';
-import { sumOf, type Totals } from './totals.ts';
+import { limitsTotals, sumOf, type Totals } from './totals.ts';
 
 /** A tenant's unsettled work. It is counted from the conversations' rows each time, so no crash can make it drift. */
 export interface Load {
@@ -58,8 +58,7 @@ export const queuedOf = ({ pending, begun }: Load, { concurrentRuns }: Limits): 
 export const limitsLoad = (limits: Limits): boolean =>
   (limits.concurrentRuns ?? limits.queuedSubmissions ?? null) !== null;
 
-export const limitsTally = (limits: Limits): boolean =>
-  limitsLoad(limits) || (limits.storageBytes ?? limits.workspaces ?? null) !== null;
+export const limitsTally = (limits: Limits): boolean => limitsLoad(limits) || limitsTotals(limits);
 
 const SUMS = sql.join(TALLY.map((name) => sql`${sumOf(name)} as ${sql.ref(name)}`));
 

@@ -13,6 +13,11 @@ const SHARD = randomInt(32);
 /** Blobs that nothing names stay on disk for their grace period, so they need a bound of their own. */
 const UNNAMED = { timesLimit: 4, atLeast: 1024 ** 3, retryAfterMs: 3_600_000 };
 
+/** How far saving a real sandbox's files may take a tenant past its limit. */
+const OVERDRAFT_BYTES = 10 * 1024 ** 3;
+
+export const limitsTotals = (limits: Limits): boolean => (limits.storageBytes ?? limits.workspaces ?? null) !== null;
+
 /** What a tenant stores, or a change to that. It moves in the same transaction as the rows that it counts. */
 export interface Totals {
   /** Blobs that are not marked as unnamed, conversations, agents, reviews' requests, and the output of background commands. */
@@ -105,14 +110,16 @@ export class Quotas extends EventEmitter<{ full: [tenant: string] }> {
   }
 
   of(db: Db, tenant: string) {
-    const transact = <Result>(limits: Limits, work: Work<Result>): Promise<Result> =>
+    const transact = <Result>(limits: Limits, work: Work<Result>, overdraft = 0): Promise<Result> =>
       db.transaction().execute(async (trx) => {
-        const isLimited = (limits.storageBytes ?? limits.workspaces ?? null) !== null;
+        const isLimited = limitsTotals(limits);
         if (isLimited) await this.lock(tenantLock(tenant))?.execute(trx);
         const growth = noGrowth();
         const result = await work(trx, growth);
         if (isLimited && (growth.bytes > 0 || growth.workspaces > 0)) {
-          const refusal = this.refusal(tenant, limits, await readTotals(trx, tenant), growth);
+          const { bytes, unnamed_bytes, workspaces } = await readTotals(trx, tenant);
+          const used = { bytes: bytes - overdraft, unnamed_bytes: unnamed_bytes - overdraft, workspaces };
+          const refusal = this.refusal(tenant, limits, used, growth);
           if (refusal) throw refusal;
         }
         await addToTotals(trx, [[tenant, growth]]);
@@ -124,6 +131,8 @@ export class Quotas extends EventEmitter<{ full: [tenant: string] }> {
       lock: this.lock,
       /** A transaction that notes its effect in `growth`, and is rolled back if that passes a limit. */
       within: async <Result>(work: Work<Result>) => transact(await this.limitsOf(tenant), work),
+      /** The same, for files that would otherwise be lost or out of reach. */
+      overdrawn: async <Result>(work: Work<Result>) => transact(await this.limitsOf(tenant), work, OVERDRAFT_BYTES),
       /** The same, for what is never refused. */
       regardless: <Result>(work: Work<Result>) => transact({}, work),
     };

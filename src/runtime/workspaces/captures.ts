@@ -35,7 +35,7 @@ export class Captures {
     const { store, trees } = this.#options;
     const [previous, at] = [row.captured ?? undefined, clock.now()];
     const tree = await trees.write(row.tenant, (staged) => sandbox.capture(staged, { previous, signal }), {
-      unlimited: purpose === 'read',
+      mayOverdraw: purpose === 'read',
     });
     if (!row.transactional) await store.forTenant(row.tenant).workspaces.noteCapture(row.id, tree, at);
     return tree;

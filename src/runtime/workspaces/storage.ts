@@ -3,7 +3,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { clock } from '../../platform/clock.ts';
 import type { Tasks } from '../../platform/tasks.ts';
 import type { Store } from '../../store/store.ts';
-import type { Wanted } from '../../store/totals.ts';
+import { limitsTotals, type Wanted } from '../../store/totals.ts';
 import { collectTenant } from './collect.ts';
 
 /** Longer than it takes from a write's last blob to the row that names its tree. */
@@ -51,7 +51,7 @@ export class Storage {
   async checkRoom(tenant: string, wanted: Wanted): Promise<void> {
     const { quotas } = this.#options.store;
     const limits = await quotas.limitsOf(tenant);
-    if ((limits.storageBytes ?? limits.workspaces ?? null) === null) return;
+    if (!limitsTotals(limits)) return;
     const refusal = async () =>
       quotas.refusal(tenant, limits, await this.#options.store.forTenant(tenant).totals.read(), wanted);
     const freeing = this.#freeing.get(tenant);

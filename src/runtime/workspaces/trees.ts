@@ -23,9 +23,9 @@ export class Trees {
   async write<Result>(
     tenant: string,
     work: (trees: TreeStore) => Promise<Result>,
-    { unlimited = false } = {},
+    { mayOverdraw = false } = {},
   ): Promise<Result> {
-    const stored = this.#store.forTenant(tenant)[unlimited ? 'unlimitedBlobs' : 'blobs'];
+    const stored = this.#store.forTenant(tenant)[mayOverdraw ? 'overdrawnBlobs' : 'blobs'];
     const staged = new StagedBlobs(stored);
     const result = await work(new TreeStore(staged, this.#listings.of(tenant)));
     await stored.put(await staged.finish());
