@@ -67,6 +67,15 @@ export function runnerQueries(database: Database) {
         .execute();
     },
 
+    /** Those that count as dead now then do so until they renew, even if nobody can vouch for it any more. */
+    async buryDead(): Promise<void> {
+      await db
+        .deleteFrom('runners')
+        .where('expires_at', '<=', now)
+        .where('id', 'not in', liveRunners(database))
+        .execute();
+    },
+
     /** For a database that one server has to itself: every other runner is known to be dead. */
     async retireOthers(id: string): Promise<void> {
       await db.deleteFrom('runners').where('id', '!=', id).execute();

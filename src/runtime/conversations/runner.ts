@@ -149,6 +149,8 @@ export class Runner {
     if (!this.#takesWork) return;
     const { store, services } = this.#shared;
     const unattended = await store.runners.unattended(this.#id, MAX_RUNS, services.disks.reachable);
+    // Or a run could go on here while its earlier command counts as attended.
+    if (store.shared && unattended.length > 0) await store.runners.buryDead();
     await Promise.all(unattended.map((row) => this.#take(row, true)));
     for (const tenant of await store.runners.tenantsInLine(services.disks.reachable)) this.#line.joined(tenant);
   }

@@ -24,7 +24,7 @@ export function settle(
   { submissionId, failure, usage, turns, tree, ...success }: Ending,
 ): ChunkBody[] {
   // An abort that was acknowledged decides the outcome, even if the run was ending just then.
-  const error = row.aborted > row.settled ? abortedError() : failure;
+  const error = row.aborted > row.settled && failure?.type !== 'submission_aborted' ? abortedError() : failure;
   const timestamp = new Date().toISOString();
   const outcome = !error ? 'completed' : error.type === 'submission_aborted' ? 'aborted' : 'failed';
   const settlement: Settlement = { submissionId, outcome, ...(error ? { error: error.toJSON() } : success), timestamp };
