@@ -6,7 +6,9 @@ export async function startReplicas(postgresSettings?: string) {
   await using cleanUp = new AsyncDisposableStack();
   const postgres = cleanUp.use(await startPostgres(postgresSettings));
   const replicas = cleanUp.adopt(new Replicas(), (opened) => opened.close());
-  const { all, model } = await replicas.open(2, { databaseUrl: postgres.url });
+  // A busy machine should make the figures worse, and not end the benchmark.
+  const env = { BULKHEAD_OVERLOAD_MS: '600000' };
+  const { all, model } = await replicas.open(2, { databaseUrl: postgres.url, env });
   const tenant = await all[0]!.tenant({ limits: { requestsPerMinute: 1_000_000 } });
   const closing = cleanUp.move();
   return {
