@@ -34,16 +34,19 @@ export function retentionQueries(database: Database, tenant: string, totals: Ten
     ${own} and admitted = settled and updated_at < ${before} and not exists (
       select 1 from workspaces where ${own} and id = conversations.workspace and conversation = conversations.uid
         and not (${isUnused(before)} and not ${isNamedIn('agents', 'definition', 'workspaces.id')}
-          and workspaces.id not in (${attached(before)})))`;
+          and not ${isAttached(before)}))`;
 
-  const attached = (before: number) => sql`
-    select workspace from conversations other
-    where ${own} and workspace is not null and (admitted > settled or updated_at >= ${before})`;
+  // In two steps, since SQLite would pass over an index that lacks a column, and read all of the tenant's rows.
+  const isAttached = (before: number) => sql`exists (
+    select 1 from conversations named cross join conversations other
+    where named.tenant = ${tenant} and named.workspace = workspaces.id
+      and (other.tenant, other.agent, other.id) = (named.tenant, named.agent, named.id)
+      and (other.admitted > other.settled or other.updated_at >= ${before}))`;
 
   /** One that a conversation made goes with that conversation. */
   const oldWorkspace = (before: number) => sql<boolean>`
     ${own} and state != 'deleting' and conversation is null and (expires_at is null or expires_at > ${clock.now()})
-    and ${isUnused(before)} and not ${isNamedIn('agents', 'definition', 'workspaces.id')} and id not in (${attached(before)})`;
+    and ${isUnused(before)} and not ${isNamedIn('agents', 'definition', 'workspaces.id')} and not ${isAttached(before)}`;
 
   /** The table that is counted comes last, so that a pass which is cut off leaves no orphans. */
   function rowsOf(kind: PlainKind, before: number): [table: string, which: RawBuilder<unknown>][] {

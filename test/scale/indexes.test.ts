@@ -90,4 +90,17 @@ describeDatabases(`with ${CONVERSATIONS} conversations`, (kind) => {
     await tenant.call('listAudit', { query: { actor: 'nobody' } });
     await expect(expectFewReads(/replace\(actor/)).rejects.toThrow(/to deeply equal \[\]/);
   });
+
+  test('retention goes through the conversations once, and not again for each old one', async () => {
+    const { db } = watched.database;
+    const last = 150;
+    await db.updateTable('conversations').set({ updated_at: 0 }).where('uid', '<', copyId('conv', last)).execute();
+    await db.updateTable('workspaces').set({ used_at: 0 }).where('id', '<', copyId('ws', last)).execute();
+    const body = { retention: { conversationDays: 30 } };
+    await watched.server.admin.call('updateTenant', { params: { tenant: tenant.id }, body });
+    const firstPage = () => statements().find(({ text }) => /updated_at < .*order by "uid"/s.test(text));
+    await eventually(firstPage).toBeDefined();
+    expect(firstPage()!.plan.join('\n')).toContain('conversations_by_workspace');
+    expect(firstPage()!.read).toBeLessThan(1.5 * CONVERSATIONS);
+  });
 });
