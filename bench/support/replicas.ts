@@ -1,3 +1,4 @@
+import { closeSurely } from '../../test/chaos/close-surely.ts';
 import { startPostgres } from '../../test/support/postgres-server.ts';
 import { Replicas } from '../../test/support/replicas.ts';
 
@@ -5,7 +6,8 @@ import { Replicas } from '../../test/support/replicas.ts';
 export async function startReplicas(postgresSettings?: string) {
   await using cleanUp = new AsyncDisposableStack();
   const postgres = cleanUp.use(await startPostgres(postgresSettings));
-  const replicas = cleanUp.adopt(new Replicas(), (opened) => opened.close());
+  const replicas = new Replicas();
+  closeSurely(replicas, cleanUp);
   // A busy machine should make the figures worse, and not end the benchmark.
   const env = { BULKHEAD_OVERLOAD_MS: '600000' };
   const { all, model } = await replicas.open(2, { databaseUrl: postgres.url, env });

@@ -8,6 +8,7 @@ import type { Emulator } from '../emulators/shared/cloud.ts';
 import { startPostgres, type PostgresServer } from '../support/postgres-server.ts';
 import { Replicas, type Replica } from '../support/replicas.ts';
 import { TcpProxy } from '../support/tcp-proxy.ts';
+import { closeSurely } from './close-surely.ts';
 import { sleepTag } from './plan.ts';
 import { descendantsOf, listProcesses, type Process } from '../support/processes.ts';
 
@@ -16,7 +17,7 @@ const TENANTS = 3;
 /** Far shorter than the defaults, so that a run sees sandboxes sleep and strays swept. */
 const TIMES = {
   BULKHEAD_DRAIN_MS: '1000',
-  BULKHEAD_IDLE_MS: '10000',
+  BULKHEAD_IDLE_MS: '30000',
   BULKHEAD_SWEEP_EVERY_MS: '5000',
   BULKHEAD_STRAY_GRACE_MS: '5000',
 };
@@ -44,7 +45,7 @@ export class Cluster implements AsyncDisposable {
     const hook = !fenced && { NODE_OPTIONS: `--import=${import.meta.resolve('./unfenced.js')}` };
     const key = realProviders.includes('e2b') && this.#vendor.credentials('operator');
     const env = { ...TIMES, ...this.#vendor.settings, ...key, ...hook };
-    this.#cleanUp.defer(() => this.replicas.close());
+    closeSurely(this.replicas, this.#cleanUp);
     await this.replicas.open(3, { databaseUrl: this.postgres.url, env });
     for (const replica of this.replicas.all) {
       this.doors.set(

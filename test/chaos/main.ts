@@ -9,6 +9,7 @@ import { failedChecks, judge } from './checker.ts';
 import { runChaos } from './run.ts';
 
 const FINDINGS_SHOWN = 5;
+const SUBMISSIONS_PER_ROUND = 500;
 
 function whole(text: string) {
   if (!/^\d{1,15}$/.test(text)) throw new InvalidArgumentError('It must be a whole number.');
@@ -23,10 +24,14 @@ const command = new Command('npm run chaos --')
 const { seed, submissions, unfenced } = command.opts<{ seed: number; submissions: number; unfenced?: true }>();
 if (process.platform !== 'linux') command.error('This needs Linux, for /proc.');
 
+// So that the replicas are ended too.
+for (const signal of ['SIGINT', 'SIGTERM']) process.once(signal, () => process.exit(130));
+
 console.log(`Seed ${seed}`);
 const { logs, ...evidence } = await runChaos({
   seed,
   submissions,
+  rounds: Math.max(1, submissions / SUBMISSIONS_PER_ROUND),
   clients: 24,
   fenced: !unfenced,
   realProviders: canEmulate ? ['local', 'e2b'] : ['local'],

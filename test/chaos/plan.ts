@@ -61,7 +61,7 @@ function planMessage(dice: Dice, key: string, { slow = false } = {}): PlannedMes
     mark: n < commands ? `${key}.${n}` : undefined,
   }));
   const script = steps.map(({ text, mark }, n) => {
-    const seconds = isEndless && n === 1 ? '100.0' : `0.${dice.between(0, 2)}`;
+    const seconds = isEndless && n === 1 ? '100.0' : dice.pick(['0.00', '0.00', '0.00', '0.2']);
     const command = `echo ${mark} >> effects; sleep ${seconds}${sleepTag}; echo ran`;
     const pieces = slow ? 30 : dice.between(1, 6);
     return { text, pieces, gapMs: slow ? 40 : 15, calls: mark ? [{ name: 'bash', input: { command } }] : [] };
@@ -70,11 +70,11 @@ function planMessage(dice: Dice, key: string, { slow = false } = {}): PlannedMes
   return { key, steps, script, twice: !slow && dice.chance(10), hurried: dice.chance(25), abortAfterMs };
 }
 
-/** Of five conversations, four are on `virtual`. */
+/** Of ten conversations, nine are on `virtual`. */
 export function planChat(seed: number, number: number, realProviders: string[]): PlannedChat {
   const id = `chat-${number}`;
   const dice = new Dice(seed, id);
-  const provider = (number % 5 === 4 && realProviders[Math.floor(number / 5) % realProviders.length]) || 'virtual';
+  const provider = (number % 10 === 4 && realProviders[Math.floor(number / 10) % realProviders.length]) || 'virtual';
   const messages = Array.from({ length: dice.between(2, 8) }, (_, n) => planMessage(dice, `${id}.${n}`));
   return { id, provider, messages };
 }

@@ -15,6 +15,8 @@ export interface ChaosOptions {
   seed: number;
   /** At least this many. The run also lasts until each fault has struck. */
   submissions: number;
+  /** About how often each fault strikes. */
+  rounds: number;
   /** Conversations at a time. */
   clients: number;
   /** Default: all. */
@@ -123,22 +125,22 @@ class Storm {
     );
   };
 
-  /** Each fault strikes once in a round. One that finds nothing to break tries again. */
+  /**
+   * Each fault strikes once in a round, and tries again if it found nothing to break. They are spaced by submissions and
+   * not by time, so that a slow machine meets no more of them than a fast one.
+   */
   async #lane(name: string, all: Record<string, Fault>) {
-    const { seed, submissions, faults: wanted, onStrike } = this.#options;
+    const { seed, submissions, rounds, faults: wanted, onStrike } = this.#options;
     const faults = Object.keys(all).filter((fault) => wanted?.includes(fault) ?? true);
     const dice = new Dice(seed, name);
     const scene = { cluster: this.#cluster, dice, occupy: this.#occupy };
-    let lastAccepted = -1;
-    // It also ends if a whole round saw no progress.
-    for (let round = 0; round === 0 || (this.#accepted < submissions && this.#accepted > lastAccepted); round++) {
-      lastAccepted = this.#accepted;
-      if (faults.length === 0) return;
+    let due = 0;
+    for (let round = 0; faults.length > 0; round++) {
       for (const fault of dice.shuffled(faults)) {
-        if (round > 0 && this.#accepted >= submissions) return;
+        due = Math.min(submissions, due + (submissions * dice.between(1, 19)) / 10 / (rounds * faults.length));
+        if (!(await this.#reaches(due)) || (round > 0 && due === submissions)) return;
         for (let tries = 0; tries < 5; tries++) {
-          // Longer after the first round, so that work also gets done.
-          await sleep(dice.between(500, round === 0 ? 2000 : 8000));
+          await sleep(dice.between(300, 1500));
           const atMs = Date.now() - this.#began;
           const strike = { fault, atMs, ...(await all[fault]!(scene, dice.pick(this.#cluster.replicas.all))) };
           this.strikes.push(strike);
@@ -147,6 +149,17 @@ class Storm {
         }
       }
     }
+  }
+
+  /** Waits until this many submissions have been accepted. False if the replicas stop accepting before that. */
+  async #reaches(count: number) {
+    let last = { accepted: -1, at: 0 };
+    while (this.#accepted < count) {
+      if (this.#accepted > last.accepted) last = { accepted: this.#accepted, at: Date.now() };
+      if (Date.now() - last.at > 3 * STUCK_MS) return false;
+      await sleep(100);
+    }
+    return true;
   }
 }
 

@@ -6,7 +6,7 @@ import { runChaos } from './run.ts';
 
 describe.runIf(hasPostgres && process.platform === 'linux').concurrent(`seed ${SEED}`, { timeout: 480_000 }, () => {
   test('three replicas keep every promise through one of each fault', async ({ expect }) => {
-    const evidence = await runChaos({ seed: SEED, submissions: 40, clients: 6, realProviders: ['local'] });
+    const evidence = await runChaos({ seed: SEED, submissions: 40, rounds: 1, clients: 6, realProviders: ['local'] });
     expect(failedChecks(judge(evidence))).toEqual({});
   });
 
@@ -14,6 +14,7 @@ describe.runIf(hasPostgres && process.platform === 'linux').concurrent(`seed ${S
     const evidence = await runChaos({
       seed: SEED,
       submissions: 0,
+      rounds: 1,
       clients: 0,
       realProviders: [],
       faults: ['freeze'],
