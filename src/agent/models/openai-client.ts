@@ -49,13 +49,16 @@ async function* readEvents(exchange: Exchange): AsyncGenerator {
   const events: EventSourceMessage[] = [];
   const parser = createParser({ onEvent: (event) => events.push(event) });
   const decoder = new StringDecoder();
-  for (let ended = false; !ended;) {
+  for (let ended = false, atStart = true; !ended;) {
     const piece = await exchange.read();
     ended = !piece;
     // Some servers leave out the blank line after their last event.
-    parser.feed(piece ? decoder.write(piece) : '\n\n');
+    const text = piece ? decoder.write(piece) : '\n\n';
+    // The parser would take a byte order mark for part of a field's name, and drop the first event.
+    parser.feed(atStart ? text.replace(/^\ufeff/, '') : text);
+    atStart &&= text === '';
     for (const event of events.splice(0)) {
-      if (event.data === '[DONE]') return;
+      if (event.data === '[DONE]') return exchange.expectEnd();
       yield parseEvent(event);
     }
   }

@@ -5,6 +5,7 @@ import { BulkheadError } from '../../protocol/errors.ts';
 
 /** A tenant's server could otherwise stream until our memory is full. */
 const MAX_RESPONSE_BYTES = 64 * 2 ** 20;
+const END_WAIT_MS = 1000;
 
 export interface TransportOptions {
   guard: AddressGuard;
@@ -32,6 +33,7 @@ export class Exchange {
   #outgoing: ClientRequest | undefined;
   #received = 0;
   #ended = false;
+  #endIsDue = false;
   #closed = false;
   #wake = (): void => {};
 
@@ -76,11 +78,18 @@ export class Exchange {
     { exchange: this as Exchange },
   );
 
+  /** The reader has all that it wants. If the body's end follows soon, the connection serves another call. */
+  expectEnd(): void {
+    this.#endIsDue = true;
+  }
+
   close(): void {
     if (this.#closed) return;
     this.#closed = true;
     clearTimeout(this.#idle);
-    if (!this.response?.complete) this.#outgoing?.destroy();
+    const hangUp = () => this.response?.complete || this.#outgoing?.destroy();
+    if (this.#endIsDue && !this.response!.complete) setTimeout(hangUp, END_WAIT_MS).unref();
+    else hangUp();
     this.#wake();
   }
 
