@@ -48,6 +48,7 @@ test.each([
   ['openai/constructor', 'Closest: openai/'],
   ['gpt-4o', 'anthropic, openai, google, openrouter, openai-compatible'],
   ['openai-compatible/', 'provider/model'],
+  ['openai-compatible/a\0b', 'provider/model'],
   ['offline/other', 'offline/shell'],
 ])('%s is unknown', (name, hint) => {
   expect(() => catalogOf({}).check(name)).toThrow(errorOf('unknown_model', hint));

@@ -89,7 +89,8 @@ export function createModelCatalog({ env, guard }: { env: Environment; guard: Ad
   function find(name: string): { provider: Provider; spec: ModelSpec } {
     const provider = PROVIDERS.find(({ id }) => name.startsWith(`${id}/`));
     const id = name.slice(name.indexOf('/') + 1);
-    if (provider && id) return { provider, spec: specOf(provider, id) };
+    // The name is stored with its usage, and Postgres takes no NUL.
+    if (provider && id && !/\p{Cc}/u.test(id)) return { provider, spec: specOf(provider, id) };
     const providers = PROVIDERS.map((known) => known.id).join(', ');
     throw new BulkheadError(
       'unknown_model',
