@@ -16,7 +16,8 @@ import { openStore, type Store } from '../../src/store/store.ts';
 import { createDatabase } from '../support/postgres.ts';
 import { describeDatabases, eventually } from '../support/server.ts';
 
-const logger = createLogger('silent');
+const logged: object[] = [];
+const logger = createLogger('warn', { output: { write: (line) => logged.push(JSON.parse(line)) } });
 const folder = mkdtempSync(join(tmpdir(), 'bulkhead-outbox-'));
 afterAll(() => rmSync(folder, { recursive: true }));
 
@@ -137,6 +138,7 @@ describeDatabases('the outbox', (database) => {
     expect(attemptsOf(await rowOf('refused'))).toMatchObject([{ error: { type: 'forbidden' } }]);
     expect(attemptsOf(await rowOf('odd'))).toHaveLength(2);
     expect((await rowOf('odd')).attempts).not.toContain('ghs_');
+    expect(logged).toContainEqual(expect.objectContaining({ tenant: 'acme', job: `acme/${kind}/odd` }));
   });
 
   test('waits for a time that the job or a rate limit names, which is no failure', async () => {

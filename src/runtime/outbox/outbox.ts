@@ -166,7 +166,11 @@ export class Outbox {
       .then((change) => this.#store.outbox.update(row, { ...change, runner: null }))
       .then(
         () => this.wake(row.tenant),
-        (err: unknown) => this.#logger.error({ err, job: nameOf(row) }, 'Could not record a job; it will run again'),
+        (err: unknown) =>
+          this.#logger.error(
+            { err, tenant: row.tenant, job: nameOf(row) },
+            'Could not record a job; it will run again',
+          ),
       )
       .finally(() => this.#running.delete(nameOf(row)));
     this.#running.set(nameOf(row), { row, controller, done });
@@ -183,7 +187,7 @@ export class Outbox {
     } catch (thrown) {
       if (signal.aborted) return signal.reason === jobCancelled ? ended('cancelled') : {};
       const error = toPublicError(thrown);
-      this.#logger.warn({ err: error.cause, job: nameOf(row) }, `A job failed: ${error.message}`);
+      this.#logger.warn({ err: error.cause, tenant, job: nameOf(row) }, `A job failed: ${error.message}`);
       return givingUp ? { due_at: clock.now() + kind.maxPauseMs } : afterFailure(row, kind, error);
     }
   }
