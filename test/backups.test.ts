@@ -1,10 +1,14 @@
 import { execFile } from 'node:child_process';
 import { randomBytes, randomUUID } from 'node:crypto';
-import { existsSync, readFileSync, statSync, writeFileSync } from 'node:fs';
+import { existsSync, readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { DatabaseSync } from 'node:sqlite';
 import { promisify } from 'node:util';
 import pg from 'pg';
 import { describe, expect, test } from 'vitest';
+import { readConfig } from '../src/control-plane/config.ts';
+import { openInstallation } from '../src/control-plane/installation.ts';
+import { createLogger } from '../src/platform/logger.ts';
 import { cli } from './support/cli.ts';
 import { createDatabase, hasPostgres } from './support/postgres.ts';
 import { bash, useServer } from './support/server.ts';
@@ -56,6 +60,9 @@ describe('SQLite', () => {
     expect((await database('backup', file)).code).toBe(0);
     expect(statSync(file).mode & 0o777).toBe(0o600);
     expect((await database('backup', file)).stderr).toContain('already exists');
+    const nowhere = join(server.folder, 'missing', 'backup.db');
+    expect((await database('backup', nowhere)).stderr).toContain(`${nowhere} is in a folder that does not exist.`);
+    expect(readdirSync(server.folder).filter((name) => name.startsWith('backup'))).toEqual(['backup.db']);
     expect((await database('restore', file)).stderr).toContain('A server is using');
 
     const later = tenant.chat();
@@ -64,6 +71,10 @@ describe('SQLite', () => {
     const { stdout } = await database('restore', file);
     expect(existsSync(join(/is in (.*)\.$/m.exec(stdout)![1], 'bulkhead.db-wal'))).toBe(true);
     await server.start();
+    // The tests' own connection is still to the database that was replaced.
+    await server.installation.store.close();
+    const config = readConfig(server.env, { dataDir: server.dataDir });
+    server.installation = await openInstallation(config, createLogger('silent'));
     await expectWhole();
     await expect(later.history()).rejects.toMatchObject({ type: 'stream_not_found' });
   });
@@ -114,12 +125,34 @@ describe.skipIf(!hasPostgres)('Postgres', () => {
     await expectWhole();
   });
 
+  test("a copy has every table's rows, and its triggers work again", async () => {
+    const url = await managedDatabase();
+    using source = new DatabaseSync(join(server.dataDir, 'bulkhead.db'));
+    // Its deletion is under way, so its tables refuse new rows.
+    source.exec(`insert into deleted_tenants select distinct tenant, 1, 0 from secrets`);
+    using _undo = { [Symbol.dispose]: () => source.exec('delete from deleted_tenants') };
+    await server.stop();
+    expect((await copy(url)).code).toBe(0);
+    const tables = source.prepare(`select name from sqlite_schema where type = 'table'`).all();
+    for (const name of tables.map((table) => String(table.name))) {
+      const count = `select '${name}' as name, cast(count(*) as integer) as count from ${name}`;
+      expect((await query(url.href, count)).rows).toEqual(source.prepare(count).all());
+    }
+    await expect(query(url.href, 'update audit set at = 0')).rejects.toThrow('append-only');
+    await expect(query(url.href, 'insert into secrets select * from secrets')).rejects.toThrow('has been deleted');
+  });
+
   test('a copy that comes out different is not kept', async () => {
     const url = await managedDatabase();
     await copy(url);
     // A column that rounds its values.
     await query(url.href, `delete from signing_keys; alter table tenants alter created_at type real`);
     expect(await copy(url)).toMatchObject({ code: 1, stderr: expect.stringContaining('the table tenants differs') });
+    await query(
+      url.href,
+      `alter table tenants alter created_at type bigint; alter table agents add check (false) not valid`,
+    );
+    expect((await copy(url)).stderr).toContain('Nothing was copied to Postgres: in the table agents');
     expect((await query(url.href, 'select 1 from signing_keys')).rowCount).toBe(0);
   });
 });

@@ -87,7 +87,9 @@ export async function copyDatabase(
       // What triggers would add is among the rows already.
       await sql`alter table ${sql.table(table)} disable trigger user`.execute(trx);
       await target.deleteFrom(table).execute();
-      const sent = await copyRows(source, target, table);
+      const sent = await copyRows(source, target, table).catch((cause: Error) => {
+        throw new Error(`in the table ${table}, ${cause.message}`, { cause });
+      });
       if (!sent.equals(await readBack(target, table))) {
         throw new BulkheadError('internal_error', `The copy of the table ${table} differs, so nothing was kept.`);
       }

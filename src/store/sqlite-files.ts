@@ -1,4 +1,6 @@
-import { closeSync, fsyncSync, linkSync, openSync, rmSync } from 'node:fs';
+import { randomUUID } from 'node:crypto';
+import { closeSync, fsyncSync, openSync, renameSync, rmSync } from 'node:fs';
+import { dirname } from 'node:path';
 import { DatabaseSync } from 'node:sqlite';
 import { BulkheadError } from '../protocol/errors.ts';
 
@@ -9,27 +11,37 @@ function checkWhole(path: string): void {
   database.prepare('select 1 from signing_keys').get();
 }
 
+/** Makes a file that only its owner can read, and replaces none. `shown` is the name that the user knows. */
+function create(path: string, shown: string): number {
+  try {
+    return openSync(path, 'wx', 0o600);
+  } catch (error) {
+    const { code } = error as NodeJS.ErrnoException;
+    const problem = { EEXIST: 'already exists', ENOENT: 'is in a folder that does not exist' }[code!];
+    throw new BulkheadError('invalid_request', `${shown} ${problem ?? `cannot be written (${code})`}.`);
+  }
+}
+
 /** Writes a database as it is at one moment to a new file, which appears only once it is whole, checked and on disk. */
 export function copySqlite(from: string, to: string): void {
-  const partial = `${to}.${process.pid}.partial`;
-  const descriptor = openSync(partial, 'wx', 0o600);
+  // In a container, each run can have the same process id.
+  const partial = `${to}.${randomUUID()}.partial`;
+  using cleanUp = new DisposableStack();
+  const descriptor = cleanUp.adopt(create(partial, to), closeSync);
+  cleanUp.defer(() => rmSync(partial, { force: true }));
   try {
     {
       using source = new DatabaseSync(from, { readOnly: true, timeout: 5000 });
       source.prepare('vacuum into ?').run(partial);
     }
     checkWhole(partial);
-    fsyncSync(descriptor);
-    // Unlike a rename, this replaces nothing.
-    linkSync(partial, to);
   } catch (error) {
-    const { code, message } = error as NodeJS.ErrnoException;
-    throw new BulkheadError(
-      'invalid_request',
-      code === 'EEXIST' ? `${to} already exists.` : `${from} could not be copied as a Bulkhead database: ${message}.`,
-    );
-  } finally {
-    closeSync(descriptor);
-    rmSync(partial);
+    const { message } = error as Error;
+    throw new BulkheadError('invalid_request', `${from} could not be copied as a Bulkhead database: ${message}.`);
   }
+  fsyncSync(descriptor);
+  // A hard link would do this in one step, but many disks and shares that hold backups have none.
+  closeSync(create(to, to));
+  renameSync(partial, to);
+  fsyncSync(cleanUp.adopt(openSync(dirname(to), 'r'), closeSync));
 }
