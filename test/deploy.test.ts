@@ -6,6 +6,7 @@ import { tmpdir } from 'node:os';
 import { delimiter, join, matchesGlob, resolve } from 'node:path';
 import { promisify } from 'node:util';
 import { expect, onTestFinished, test } from 'vitest';
+import { parse, parseAllDocuments } from 'yaml';
 import { findOnPath } from '../bin/programs.js';
 import { readConfig } from '../src/control-plane/config.ts';
 import { freePort, isRoot, obtain, obtainProgram } from './support/programs.ts';
@@ -24,6 +25,12 @@ const apiServer = await obtainProgram('kube-apiserver', 'kubernetes-server');
 const etcd = await obtainProgram('etcd');
 const [systemdAnalyze] = findOnPath('systemd-analyze');
 if (!systemdAnalyze) console.warn('\nSKIPPING the test that needs systemd-analyze.\n');
+
+const isKeptFromImage = (path) =>
+  read('.dockerignore')
+    .trim()
+    .split('\n')
+    .some((pattern) => matchesGlob(path, pattern));
 
 function scratch() {
   const folder = mkdtempSync(join(tmpdir(), 'bulkhead-deploy-'));
@@ -44,8 +51,7 @@ function start(program, args, options = {}) {
 /** Carries out the Dockerfile with `root` in place of `/`, on this machine's programs in place of the base image's. */
 async function buildImage(root) {
   const rooted = (text) => text.replaceAll(/(?<=^|[ =])\/(?=source|opt|data|usr\/local)/g, `${root}/`);
-  const ignored = read('.dockerignore').trim().split('\n');
-  const inContext = (path) => !ignored.some((pattern) => matchesGlob(path.slice(PROJECT.length + 1), pattern));
+  const inContext = (path) => !isKeptFromImage(path.slice(PROJECT.length + 1));
   const PATH = [join(root, 'usr/local/bin'), nodeFolder, join(tini!, '..'), process.env.PATH].join(delimiter);
   mkdirSync(join(root, 'usr/local/bin'), { recursive: true });
   const image = { cwd: root, env: { PATH } };
@@ -89,7 +95,7 @@ test.skipIf(!tini || !nodeFolder)(
     expect(uid).toBeGreaterThan(0);
 
     const PORT = String(await freePort());
-    const env = { ...image.env, PORT, BULKHEAD_HOST: '127.0.0.1', TINI_SUBREAPER: '1' };
+    const env = { ...image.env, PORT, BULKHEAD_HOST: '127.0.0.1' };
     const inside = { cwd: image.cwd, env, ...(isRoot && { uid, gid }) };
     const [checker, ...checkArgs] = JSON.parse(image.HEALTHCHECK.split(' CMD ')[1]);
     const isHealthy = () =>
@@ -109,6 +115,34 @@ test.skipIf(!tini || !nodeFolder)(
     expect(await once(server, 'exit')).toEqual([0, null]);
   },
 );
+
+test('the secrets and backups that the docs have you make stay out of a build', () => {
+  const made = (read('docs/deploying.md') + read('docs/backups.md')).match(/\bbulkhead[\w-]*\.(env|db|dump)\b/g)!;
+  expect(made).toContain('bulkhead.env');
+  expect([...made, 'deploy/.env', '.env.local'].filter((path) => !isKeptFromImage(path))).toEqual([]);
+});
+
+test("the most pods of a rollout fit into Postgres's default connections", () => {
+  const { postgres, drainMs } = readConfig({});
+  const { spec } = parse(read('deploy/kubernetes/deployment.yaml'));
+  const { maxReplicas } = parseAllDocuments(read('deploy/kubernetes/scaling.yaml'))[1].toJS().spec;
+  const stopsIn = spec.template.spec.containers[0].lifecycle.preStop.sleep.seconds + drainMs / 1000;
+  const stopping = Math.ceil(stopsIn / spec.minReadySeconds);
+  // Beside the pool: the group commit, three urgent ones and the listener. Postgres keeps three for superusers.
+  const connections = (maxReplicas + spec.strategy.rollingUpdate.maxSurge + stopping) * (postgres.poolSize + 5);
+  expect(connections).toBeLessThanOrEqual(97);
+});
+
+test('systemd keeps starting a server that fails at once, and does not stop it for a command', () => {
+  const unit = Object.fromEntries(
+    read('deploy/bulkhead.service')
+      .split('\n')
+      .map((line) => line.split('=')),
+  );
+  // It allows five starts in 10 s.
+  expect(5 * unit.RestartSec).toBeGreaterThan(10);
+  expect(unit.OOMPolicy).toBe('continue');
+});
 
 test.skipIf(!compose)('Compose takes the file, and gives the server settings that it reads', async () => {
   const folder = scratch();

@@ -3,6 +3,8 @@ kind: Deployment
 metadata:
   name: bulkhead
 spec:
+  # So that an old pod has drained, and closed its connections, before the next one is stopped.
+  minReadySeconds: 30
   strategy:
     rollingUpdate:
       maxUnavailable: 0

@@ -18,8 +18,8 @@ spec:
     kind: Deployment
     name: bulkhead
   minReplicas: 2
-  # Each replica opens about a dozen connections, and Postgres allows 100 by default.
-  maxReplicas: 6
+  # Each replica opens up to 15 connections, a rollout adds two pods, and Postgres allows 100 by default.
+  maxReplicas: 4
   metrics:
     - type: Resource
       resource:
