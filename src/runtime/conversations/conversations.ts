@@ -128,7 +128,9 @@ export class Conversations {
   /** Resolves once it exists. */
   async created(key: ConversationKey & Within, signal: AbortSignal): Promise<void> {
     const { promise, resolve, reject } = Promise.withResolvers<void>();
-    const note = (row: ConversationRow | undefined): void => void (row && isWithin(row, key.within) && resolve());
+    const note = (row: ConversationRow | undefined): void => {
+      if (row && isWithin(row, key.within)) resolve();
+    };
     using cleanUp = new DisposableStack();
     cleanUp.defer(this.#options.feed.listen(key, note));
     cleanUp.use(addAbortListener(signal, () => reject(signal.reason)));
