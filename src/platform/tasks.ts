@@ -15,6 +15,7 @@ export class Tasks {
     this.#logger = logger;
   }
 
+  /** `key` starts with the tenant and a slash. */
   start(name: string, key: string, work: () => Promise<unknown>): void {
     const id = `${name} ${key}`;
     if (this.#taken.has(id)) return;
@@ -22,7 +23,7 @@ export class Tasks {
     const free = (): void => void this.#taken.delete(id);
     const done = work()
       .then(free, (err: unknown) => {
-        this.#logger.error({ err, key }, `Could not ${name}`);
+        this.#logger.error({ err, tenant: key.split('/')[0], key }, `Could not ${name}`);
         setTimeout(free, PAUSE_AFTER_FAILURE_MS).unref();
       })
       .then(() => void this.#running.delete(done));

@@ -43,7 +43,7 @@ export class Transitions {
     const { transitions } = this.#options.store;
     for (const transition of await transitions.underWay()) {
       const { id, created_at, state_serial } = transition;
-      this.#tasks.start('suspend or delete a tenant', `${id} ${created_at} ${state_serial}`, () =>
+      this.#tasks.start('suspend or delete a tenant', `${id}/${created_at}/${state_serial}`, () =>
         this.#carryOut(transition).catch(async (error: unknown) => {
           if (error === superseded || this.#closing.signal.aborted) return;
           await transitions.note(transition, { problem: toPublicError(error).message });

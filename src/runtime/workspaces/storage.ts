@@ -73,7 +73,7 @@ export class Storage {
     const next = this.#next.get(tenant) ?? Promise.withResolvers<void>();
     this.#next.set(tenant, next);
     const start = () =>
-      this.#options.tasks.start('recount storage', `${tenant} ${++this.#serial}`, () => this.#work(tenant));
+      this.#options.tasks.start('recount storage', `${tenant}/${++this.#serial}`, () => this.#work(tenant));
     if (!isUnderWay) this.#detached(start);
     return next.promise;
   }
