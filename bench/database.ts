@@ -28,8 +28,8 @@ const RUNS: Record<string, (id: string) => Step[]> = {
 
 /** Runs at a time, and runs in all. */
 const LOADS = [
-  [1, 8],
-  [80, 240],
+  [1, 6],
+  [80, 160],
 ] as const;
 
 // A transaction gets an id only when it writes. The first statement of a tenant's pair only names the tenant.
@@ -48,7 +48,8 @@ const mapValues = (figures: Figures, change: (value: number, name: string) => nu
 
 /** What Postgres does for a second of an idle replica, and on top of that for each run. */
 export async function* database() {
-  await using replicas = await startReplicas('-c shared_preload_libraries=pg_stat_statements');
+  // Autovacuum would be counted against whichever row it happened to meet.
+  await using replicas = await startReplicas('-c shared_preload_libraries=pg_stat_statements -c autovacuum=off');
   const { postgres, servers, here, there } = replicas;
   const client = new pg.Client(postgres.url);
   await client.connect();
@@ -82,7 +83,7 @@ export async function* database() {
     return Promise.all(Array.from({ length: atOnce }, work));
   }
 
-  for (const steps of Object.values(RUNS)) await drive(steps, 20, 20);
+  for (const steps of Object.values(RUNS)) await drive(steps, 10, 10);
   await sleep(IDLE_MS / 2);
   const idle = await measure(() => sleep(IDLE_MS));
   const idleRate = mapValues(idle.used, (value) => value / idle.seconds);
