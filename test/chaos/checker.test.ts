@@ -45,10 +45,15 @@ function soundChat(provider: string): ChatEvidence {
 }
 
 const soundRun = (): Evidence => ({
+  wanted: 4,
   chats: [soundChat('virtual'), soundChat('local')],
   strikes: [
     ...['kill', 'freeze', 'terminate'].map((fault) => ({ fault, atMs: 0, held: 1, takenOver: 1 })),
-    ...['cut database', 'cut clients', 'crash postgres'].map((fault) => ({ fault, atMs: 0, connections: 1 })),
+    ...['cut database', 'stall database', 'cut clients', 'crash postgres'].map((fault) => ({
+      fault,
+      atMs: 0,
+      connections: 1,
+    })),
   ],
   answers: { 503: 2, none: 1 },
   crashes: [],
@@ -103,6 +108,7 @@ const CASES: Record<keyof Verdict, Record<string, Spoil>> = {
   'nothing leaked': { 'process 7': (_, { leftovers }) => leftovers.push('process 7') },
   'the replicas stayed up': {
     '3 requests were answered with 500': (_, { answers }) => (answers[500] = 3),
+    'only 4 of 5 messages': (_, run) => run.wanted++,
     'ended by itself': (_, { crashes }) => crashes.push('ended by itself'),
   },
   'the faults hit': {
@@ -110,6 +116,7 @@ const CASES: Record<keyof Verdict, Record<string, Spoil>> = {
     'no frozen replica woke': (_, { strikes }) => (strikes[1]!.takenOver = 0),
     'told to stop while it had work': (_, { strikes }) => (strikes[2]!.held = 0),
     '"cut database" broke no connection': (_, { strikes }) => (strikes[3]!.connections = 0),
+    '"stall database" broke no connection': (_, { strikes }) => (strikes[4]!.connections = 0),
     '"crash postgres" broke no connection': (_, { strikes }) => strikes.pop(),
     'no client lost an answer': (_, { answers }) => delete answers.none,
     'nothing was aborted': (_, { chats }) => chats.map(({ log }) => log.pop()),

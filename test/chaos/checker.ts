@@ -126,7 +126,9 @@ function* streamsMatch({ sent, streams, log, history }: ChatEvidence): Findings 
 
 const EXPECTED_ANSWERS = /^(429|503|none)$/;
 
-function* stayedUp({ answers, crashes }: Evidence): Findings {
+function* stayedUp({ answers, crashes, chats, wanted }: Evidence): Findings {
+  const accepted = chats.flatMap(({ sent }) => sent).length;
+  if (accepted < wanted) yield `they accepted only ${accepted} of ${wanted} messages`;
   for (const [status, times] of Object.entries(answers)) {
     if (!EXPECTED_ANSWERS.test(status)) yield `${times} requests were answered with ${status}`;
   }
@@ -140,7 +142,7 @@ function* faultsHit({ strikes, answers, chats }: Evidence): Findings {
   if (!hit('kill', 'takenOver')) yield 'no run was taken over from a killed replica';
   if (!hit('freeze', 'takenOver')) yield 'no frozen replica woke with a run that another had taken';
   if (!hit('terminate', 'held')) yield 'no replica was told to stop while it had work';
-  for (const fault of ['cut database', 'cut clients', 'crash postgres'])
+  for (const fault of ['cut database', 'stall database', 'cut clients', 'crash postgres'])
     if (!hit(fault, 'connections')) yield `"${fault}" broke no connection`;
   if (!answers.none) yield 'no client lost an answer';
   if (!chats.some(({ log }) => log.some(({ outcome }) => outcome === 'aborted'))) yield 'nothing was aborted';

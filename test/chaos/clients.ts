@@ -87,7 +87,7 @@ export class ChatClients {
     return this.#front.persist(
       () => this.#dice.pick(this.#front.urls),
       () => ({ method, path, headers: this.#headers, fine: [404], patienceMs: 60_000 }),
-      async (response) => (response.ok ? response.text() : void (await response.text())),
+      (response) => response.text().then((text) => (response.ok ? text : undefined)),
     );
   }
 

@@ -127,8 +127,8 @@ export class Cluster implements AsyncDisposable {
   #watch({ process: { child, output } }: Replica) {
     this.outputs.push(output);
     child.once('exit', (code, signal) => {
-      if (this.#toldToStop.has(child)) return;
-      this.crashes.push(`a replica ended by itself with ${code ?? signal}: ${output.stderr.slice(-2000)}`);
+      if (this.#toldToStop.has(child) && (code === 0 || signal === 'SIGKILL')) return;
+      this.crashes.push(`a replica ended with ${code ?? signal}: ${output.stderr.slice(-2000)}`);
     });
   }
 }

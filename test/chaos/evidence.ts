@@ -7,6 +7,7 @@ export interface PlannedStep {
 }
 
 /** As it came over the wire. */
+// oxlint-disable-next-line typescript/no-explicit-any
 export type WireObject = Record<string, any>;
 
 export interface Sent {
@@ -44,11 +45,13 @@ export interface Strike {
 }
 
 export interface Evidence {
+  /** How many submissions the run was to reach. */
+  wanted: number;
   chats: ChatEvidence[];
   strikes: Strike[];
   /** How often a request was refused with each status. `none` counts those that got no answer. */
   answers: Record<string, number>;
-  /** Replicas that ended without being told to. */
+  /** Replicas that ended without being told to, or badly after SIGTERM. */
   crashes: string[];
   /** What was still there when it should have been gone. */
   leftovers: string[];

@@ -24,7 +24,7 @@ export interface ChaosOptions {
   fenced?: boolean;
   /** Of the real-process providers, `local` and `e2b`. */
   realProviders: string[];
-  onStrike?(strike: Strike, accepted: number): void;
+  onStrike?: (strike: Strike, accepted: number) => void;
 }
 
 /** Runs the clients and the faults, and gathers what the checker needs. `logs` is what the replicas wrote. */
@@ -47,7 +47,15 @@ export async function runChaos(options: ChaosOptions): Promise<Evidence & { logs
   await Promise.all(cluster.replicas.all.map((replica) => cluster.stop(replica, 'SIGTERM')));
   leftovers.push(...(await lasting(cluster.orphans, CLEARING_MS)));
   const logs = cluster.outputs.map(({ stderr }) => stderr).join('');
-  return { chats, strikes: storm.strikes, answers: front.answers, crashes: [...cluster.crashes], leftovers, logs };
+  return {
+    wanted: options.submissions,
+    chats,
+    strikes: storm.strikes,
+    answers: front.answers,
+    crashes: [...cluster.crashes],
+    leftovers,
+    logs,
+  };
 }
 
 /** Clients and faults at the same time. One lane of faults strikes the processes, and another the network. */

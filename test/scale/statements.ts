@@ -17,7 +17,7 @@ export interface Statement {
 
 const EXPLAIN = ['log_analyze=on', 'log_timing=off', 'log_format=json'].map((setting) => `-c auto_explain.${setting}`);
 
-const nodesOf = (node): any[] => [node, ...(node.Plans ?? []).flatMap(nodesOf)];
+const nodesOf = (node) => [node, ...(node.Plans ?? []).flatMap(nodesOf)];
 
 function fromPostgresLog(log: string): Statement[] {
   return Array.from(log.matchAll(/ plan:\n(\t\{\n.*?\n\t\})\n/gs), ([, json]) => {
