@@ -128,7 +128,9 @@ describe.skipIf(!hasPostgres)('Postgres', () => {
   test("a copy has every table's rows, and its triggers work again", async () => {
     const url = await managedDatabase();
     using source = new DatabaseSync(join(server.dataDir, 'bulkhead.db'));
-    // Its deletion is under way, so its tables refuse new rows.
+    // A blob that is in a bucket has no bytes in its row.
+    source.exec(`insert into blobs (tenant, hash, data, object, object_bytes) values ('default', 'h', x'', 'o', 9)`);
+    // While a tenant's deletion is under way, its tables refuse new rows.
     source.exec(`insert into deleted_tenants select distinct tenant, 1, 0 from secrets`);
     using _undo = { [Symbol.dispose]: () => source.exec('delete from deleted_tenants') };
     await server.stop();
