@@ -21,6 +21,6 @@ VOLUME /data
 EXPOSE 7700
 HEALTHCHECK --interval=10s --timeout=5s --start-period=30s \
   CMD ["node", "-e", "fetch(`http://127.0.0.1:${process.env.PORT}/readyz`).then((r) => process.exit(r.ok ? 0 : 1))"]
-# tini reaps the processes that commands leave behind. With -s it does so even under a platform's own init.
-ENTRYPOINT ["tini", "-s", "--", "bulkhead"]
+# tini reaps the processes that commands leave behind.
+ENTRYPOINT ["tini", "--", "bulkhead"]
 CMD ["serve"]

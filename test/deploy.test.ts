@@ -95,7 +95,7 @@ test.skipIf(!tini || !nodeFolder)(
     expect(uid).toBeGreaterThan(0);
 
     const PORT = String(await freePort());
-    const env = { ...image.env, PORT, BULKHEAD_HOST: '127.0.0.1' };
+    const env = { ...image.env, PORT, BULKHEAD_HOST: '127.0.0.1', TINI_SUBREAPER: '1' };
     const inside = { cwd: image.cwd, env, ...(isRoot && { uid, gid }) };
     const [checker, ...checkArgs] = JSON.parse(image.HEALTHCHECK.split(' CMD ')[1]);
     const isHealthy = () =>
