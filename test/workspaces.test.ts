@@ -178,6 +178,8 @@ describeDatabases('workspaces over time', (database) => {
       renameSync(server.localRoot, `${server.localRoot}.away`);
       await server.start();
       await afterASweepFrom(Date.now());
+      // A mount hides what a replica has put there: the name of its disk.
+      rmSync(server.localRoot, { recursive: true, force: true });
       renameSync(`${server.localRoot}.away`, server.localRoot);
     });
     await expectKeptUntilConfirmed(forgotten);
