@@ -57,7 +57,9 @@ export async function openRuntime(options: RuntimeOptions) {
   const conversations = new Conversations({ ...options, services, runner, feed });
   const outbox = new Outbox({ store, runner: presence.id, logger });
   presence.on('lapse', () => outbox.interruptAll());
-  const drain = async (giveUp: AbortSignal) => void (await Promise.all([runner.drain(giveUp), outbox.drain(giveUp)]));
+  const drain = async (giveUp: AbortSignal) => {
+    await Promise.all([runner.drain(giveUp), outbox.drain(giveUp)]);
+  };
 
   const chores: Chore[] = [
     ...runner.chores,

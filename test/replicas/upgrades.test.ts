@@ -82,4 +82,13 @@ describe.skipIf(!hasPostgres)('starting and restarting', () => {
     for (const one of [chat, chatAt(b, chat), b.as(tenant).chat()])
       expect(await one.results([bash('echo after')])).toEqual([expect.stringContaining('after')]);
   });
+
+  test('a replica stops on SIGTERM while its database hangs, and another finishes its run', async () => {
+    const [a, b] = both();
+    const chat = b.as(await a.tenant()).chat();
+    const { receipt, text } = await hang(replicas, chat);
+    b.link.hang();
+    expect(await b.stop()).toBe(0);
+    expect((await chatAt(a, chat).settled(receipt)).text).toBe(text);
+  });
 });

@@ -81,7 +81,9 @@ export class Replicas {
 /** Replicas for the tests of a suite. */
 export function useReplicas(count: number, options?: ReplicaOptions) {
   const replicas = new Replicas();
-  beforeAll(async () => void (await replicas.open(count, options)));
+  beforeAll(async () => {
+    await replicas.open(count, options);
+  });
   afterAll(() => replicas.close());
   return replicas;
 }
