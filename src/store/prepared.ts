@@ -64,7 +64,7 @@ export function preparedInsert<Table extends keyof Schema>(table: Table, ending 
       sql`insert into ${sql.table(table)} (${sql.join(columns.map((name) => sql.id(name)))})
         values ${tuplesOf(values, columns.length)} ${sql.raw(ending)}`,
   );
-  return async (db: Db, rows: readonly Schema[Table][]): Promise<void> => {
+  return async (db: Db, rows: readonly Required<Schema[Table]>[]): Promise<void> => {
     for (let at = 0; at < rows.length; at += MAX_ROWS_PER_STATEMENT) {
       columns ??= Object.keys(rows[0]!);
       const batch = rows.slice(at, at + MAX_ROWS_PER_STATEMENT) as Record<string, unknown>[];

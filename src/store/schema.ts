@@ -128,16 +128,16 @@ export interface WorkspaceRow {
   unpack_replace: 0 | 1;
   unpack_runner: string | null;
   /** Where servers share the database: the disk that holds a `local` or `jail` workspace. */
-  disk?: string | null;
+  disk: string | null;
   /** The runners whose turn it is to change its sandbox, and its files. */
-  step_holder?: string | null;
-  write_holder?: string | null;
+  step_holder: string | null;
+  write_holder: string | null;
   /** The conversation that created it, and deletes it. */
   conversation: string | null;
   idempotency_key: string | null;
   fingerprint: string | null;
   /** About when it was last used, if that was well after it was created. */
-  used_at?: number | null;
+  used_at: number | null;
   /** Set while it has a running sandbox. */
   sleep_at: number | null;
   /** When it is to be destroyed, or that is to be tried again. */
