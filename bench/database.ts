@@ -3,7 +3,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import pg from 'pg';
 import { cpuMsOf } from '../test/support/processes.ts';
 import type { Step } from '../test/support/scripted-model.ts';
-import { call } from '../test/support/server.ts';
+import { call, sendSurely } from '../test/support/server.ts';
 import { startReplicas } from './support/replicas.ts';
 
 const IDLE_MS = 10_000;
@@ -76,7 +76,7 @@ export async function* database() {
       while (started < last) {
         const n = started++;
         const [id, sender, follower] = [`chat-${n}`, n % 2 ? here : there, n % 4 < 2 ? here : there];
-        const receipt = await sender.chat('coder', id).send(steps(id), { idempotencyKey: id });
+        const receipt = await sendSurely(sender.chat('coder', id), steps(id), id);
         assert.equal((await follower.chat('coder', id).settled(receipt)).outcome, 'completed');
       }
     }

@@ -2,7 +2,6 @@ import assert from 'node:assert/strict';
 import { existsSync, readFileSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { vi } from 'vitest';
 import { bash, type TestTenant } from '../test/support/server.ts';
 import { timed } from './support/figures.js';
 import { startReplicas } from './support/replicas.ts';
@@ -10,7 +9,10 @@ import { startReplicas } from './support/replicas.ts';
 const KILLS = 5;
 const ABORTS = 20;
 
-const until = (check: () => unknown) => vi.waitUntil(check, { timeout: 60_000, interval: 1 });
+async function until(check: () => unknown) {
+  const signal = AbortSignal.timeout(60_000);
+  while (!check()) await sleep(1, undefined, { signal });
+}
 
 async function row(Step: string, goalMs: number, rounds: number, measure: () => Promise<number>) {
   const times: number[] = [];

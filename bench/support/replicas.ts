@@ -11,6 +11,12 @@ export async function startReplicas(postgresSettings?: string) {
   // A busy machine should make the figures worse, and not end the benchmark.
   const env = { BULKHEAD_OVERLOAD_MS: '600000' };
   const { all, model } = await replicas.open(2, { databaseUrl: postgres.url, env });
+  // Past the tests' proxies, which run in this process and would wait for it.
+  for (const server of all) {
+    await server.stop();
+    server.env.BULKHEAD_DATABASE_URL = postgres.url;
+    await server.start();
+  }
   const tenant = await all[0]!.tenant({ limits: { requestsPerMinute: 1_000_000 } });
   const closing = cleanUp.move();
   return {
