@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { setTimeout as sleep } from 'node:timers/promises';
 import pg from 'pg';
-import { cpuMsOf } from '../test/support/processes.ts';
+import { cpuMsOf, listProcesses } from '../test/support/processes.ts';
 import type { Step } from '../test/support/scripted-model.ts';
 import { call, sendSurely } from '../test/support/server.ts';
 import { startReplicas } from './support/replicas.ts';
@@ -59,7 +59,10 @@ export async function* database() {
   const read = async (): Promise<Figures> => ({
     ...(await client.query(COUNTERS)).rows[0],
     'Postgres CPU ms': cpuMsOf(postgres.pid()),
-    'Server CPU ms': servers.reduce((sum, { process }) => sum + cpuMsOf(process.child.pid!), 0),
+    // Without their sandboxes' processes, whose time is lost from sight when they end.
+    'Server CPU ms': listProcesses()
+      .filter(({ pid }) => servers.some(({ process }) => process.child.pid === pid))
+      .reduce((sum, { cpuMs }) => sum + cpuMs, 0),
   });
   async function measure(work: () => Promise<unknown>) {
     const [before, began] = [await read(), performance.now()];
