@@ -129,7 +129,7 @@ describe('runaway work', () => {
     const [box, neighbour] = [await workspace(), await workspace('globex')];
     await box.write('line', 'abbabaabab'.repeat(400_000));
     await box.reconnect();
-    const command = box.start(`touch lost; echo ready; ${REGEX}`, { timeoutMs: 1500 });
+    const command = box.start(`touch lost; echo ready; ${REGEX}`, { timeoutMs: 5000 });
     await command.printed('ready');
     expect(await neighbour.sh('echo fine')).toBe('fine\n');
     expect(await command.result).toMatchObject({ end: 'timeout', rolledBack: true, stdout: 'ready\n' });

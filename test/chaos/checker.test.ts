@@ -15,7 +15,7 @@ function soundChat(provider: string): ChatEvidence {
     { type: 'message-appended', message: { role: 'user', submissionId: 'two' } },
     { type: 'message-delta', messageId: 'm', delta: '<first>' },
     { type: 'tool-input', messageId: 'm', toolCallId: 'c', input: { command: 'echo a.0 >> effects; echo ran' } },
-    { type: 'tool-output', toolCallId: 'c' },
+    { type: 'tool-output', toolCallId: 'c', output: 'ran\n' },
     { type: 'message-delta', messageId: 'm', delta: '<last>' },
     ...settlements.map((settlement) => ({ type: 'submission-settled', ...settlement })),
   ].map((chunk, batch) => ({ ...chunk, position: { batch } }));
@@ -141,3 +141,14 @@ for (const [check, cases] of Object.entries(CASES)) {
     expect(judge(run)[check]).toContainEqual(expect.stringContaining(finding));
   });
 }
+
+test.each([
+  ['[The command was aborted.]', [], 0],
+  ['[The command was aborted.]', ['a.0'], 0],
+  ['[The command was aborted. None of its changes to files were kept.]', [], 0],
+  ['[The command was aborted. None of its changes to files were kept.]', ['a.0'], 1],
+])('a command on virtual that says %s and leaves %j gives %i findings', (output, effects, findings) => {
+  const run = soundRun();
+  Object.assign(run.chats[0]!, { effects }).log[6]!.output = output;
+  expect(judge(run)['no command took effect twice']).toHaveLength(findings);
+});

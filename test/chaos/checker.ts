@@ -14,7 +14,7 @@ const admissions = (log: WireObject[]): string[] =>
 
 interface Reply {
   text: string;
-  calls: { id: string; mark: string; results: string[] }[];
+  calls: { id: string; mark: string; results: string[]; output?: string }[];
 }
 
 /** What a reader of these chunks would show as the reply to each submission. */
@@ -33,7 +33,8 @@ function repliesIn(chunks: WireObject[]): Map<string, Reply> {
       reply.calls.push({ id: chunk.toolCallId, mark: markOf(chunk), results: [] });
       byCall.set(chunk.toolCallId, reply.calls.at(-1)!);
     }
-    if (chunk.type === 'tool-output') byCall.get(chunk.toolCallId)?.results.push('output-available');
+    const answered = chunk.type === 'tool-output' && byCall.get(chunk.toolCallId);
+    if (answered) Object.assign(answered, { output: chunk.output }).results.push('output-available');
     if (chunk.type === 'tool-output-error') byCall.get(chunk.toolCallId)?.results.push('output-error');
   }
   return replies;
@@ -91,11 +92,16 @@ function* oneWriter({ sent, log }: ChatEvidence): Findings {
   }
 }
 
-/** A command on `virtual` has its effect if and only if it succeeded. Elsewhere one that was cut short may have had it. */
+/**
+ * A command has had its effect unless it says that it was aborted, which can be before or after. On `virtual`, one that
+ * failed or was rolled back has had none. Elsewhere it may have.
+ */
 function* effectsOnce({ provider, log, effects }: ChatEvidence): Findings {
   const calls = [...repliesIn(log).values()].flatMap((reply) => reply.calls);
-  const succeeded = calls.flatMap(({ mark, results }) => (results.includes('output-available') ? mark : []));
-  const allowed = provider === 'virtual' ? succeeded : calls.map(({ mark }) => mark);
+  const answeredWithout = (words: string) =>
+    calls.flatMap(({ mark, output }) => (output === undefined || output.includes(words) ? [] : mark));
+  const succeeded = answeredWithout('The command was aborted');
+  const allowed = provider === 'virtual' ? answeredWithout('None of its changes') : calls.map(({ mark }) => mark);
   for (const mark of new Set(effects)) {
     if (count(effects, mark) > 1) yield `${mark} took effect ${count(effects, mark)} times`;
     if (!allowed.includes(mark)) yield `${mark} took effect, which the log does not allow for`;

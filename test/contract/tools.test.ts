@@ -28,7 +28,12 @@ async function twins(files = {}, script = 'true') {
   const outcome = (name, input) =>
     both(async ({ sandbox }) => {
       const call = { id: 'call', name, input: JSON.parse(JSON.stringify(input).replaceAll('$ROOT', sandbox.root)) };
-      const context = { sandbox: async () => sandbox, signal: new AbortController().signal, execId: randomUUID() };
+      const context = {
+        sandbox: async () => sandbox,
+        signal: new AbortController().signal,
+        execId: randomUUID(),
+        async awaitCommandSlot() {},
+      };
       const { content, isError, fault } = await executeCall(call, tools, context);
       if (fault) throw fault;
       return { content, isError };

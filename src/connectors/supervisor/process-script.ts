@@ -27,12 +27,14 @@ inspect() {
 
 # Fills the tables, and sets ours[pid] for each process that carries the mark.
 inspect_all() {
-  local LC_ALL=C entry pid
+  local LC_ALL=C entry pid folders=(/proc/[0-9]*) suspects=all
   parent=() group=() born=() ours=()
   if [[ $procfs ]]; then
-    for entry in /proc/[0-9]*; do
+    # Bash reads an environment anew for each variable, which is too slow for every process of a busy machine.
+    (( since )) || suspects=$(grep -lF -- "$mark" "\${folders[@]/%//environ}"; (( $? <= 2 )) || echo all)
+    for entry in "\${folders[@]}"; do
       pid=\${entry#/proc/}
-      inspect $pid || continue
+      inspect $pid && [[ $suspects == *all || $suspects == *"$entry/"* ]] || continue
       while IFS= read -rd '' entry; do
         [[ $entry == "$mark"* ]] && ours[pid]=1
       done < /proc/$pid/environ

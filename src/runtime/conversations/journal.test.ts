@@ -34,6 +34,8 @@ const resultOf = ({ id }: ToolCall): Entry => ({
   isError: false,
 });
 
+const services = { presence: { verify() {} } };
+
 /** A writer whose store keeps what a server would load: the records from the last checkpoint on. */
 function open(database?: Promise<void>) {
   const lease = { ...newConversation({ tenant: 't', agent: 'a', id: 'c' }), runner: 'r' };
@@ -129,7 +131,14 @@ async function runCalls(count: number, readOnly: boolean, output: (controller: A
     return { row: { transactional: 1 }, secrets: [], commit: async () => false, [Symbol.dispose]: () => visits-- };
   };
   const workspace = { visit, secrets: [], recordLossSeen() {} };
-  const around = { lease, writer, signal, workspace, transcript: new Transcript(writer, 'sub_1', false) } as never;
+  const around = {
+    services,
+    lease,
+    writer,
+    signal,
+    workspace,
+    transcript: new Transcript(writer, 'sub_1', false),
+  } as never;
   const read = {
     name: 'read',
     readOnly,
@@ -187,7 +196,14 @@ test.each([
     secrets: [],
     recordLossSeen() {},
   };
-  const around = { lease, writer, signal, workspace, transcript: new Transcript(writer, 'sub_1', false) } as never;
+  const around = {
+    services,
+    lease,
+    writer,
+    signal,
+    workspace,
+    transcript: new Transcript(writer, 'sub_1', false),
+  } as never;
   const asked = reply(['c']);
   writer.record(asked);
   const scope = new RecordedCall(around, asked.content[0] as ToolCall, { thread: undefined, readOnly: false, signal });
