@@ -1,12 +1,23 @@
 import { defineConfig } from 'vitest/config';
 
+/** Suites that kill servers, wait out leases, emulate vendors or start other programs. `npm run test:slow` runs them. */
+const SLOW = [
+  'test/{chaos,replicas,scale}/*.test.ts',
+  'test/contract/{carry,daytona,e2b,jail,modal,remote-layer,vercel,workspace-api}.test.ts',
+  'test/{backups,bucket,deploy,doctor,durability,limits,markers,metrics,rotation,traces,usage}.test.ts',
+  'test/{cli-fix,cli-workspace,custom-connector,examples,network,pull-requests}.test.ts',
+  'test/{*-crashes,remote*,review-a*,review-github,secrets-remote,tenant-*,workspaces*}.test.ts',
+  'examples/**/*.test.js',
+];
+
 export default defineConfig({
   test: {
-    include: ['src/**/*.test.ts', 'test/**/*.test.ts', 'examples/**/*.test.js'],
     globalSetup: 'test/support/global-setup.ts',
     // Most tests wait for a process, so more of them than there are cores can run at once.
-    maxWorkers: 4,
-    testTimeout: 60_000,
-    hookTimeout: 60_000,
+    maxWorkers: 3,
+    projects: [
+      { name: 'quick', include: ['{src,test}/**/*.test.ts'], exclude: SLOW },
+      { name: 'slow', include: SLOW },
+    ].map((files) => ({ extends: false, test: { ...files, testTimeout: 90_000, hookTimeout: 90_000 } })),
   },
 });

@@ -18,7 +18,12 @@ async function main(task, args) {
     },
     async test() {
       await buildIfStale();
-      await tool('vitest', 'run');
+      // Tests that are asked for by name run whether they are quick or slow.
+      await tool('vitest', 'run', ...(args.length > 0 ? [] : ['--project', 'quick']));
+    },
+    async 'test:slow'() {
+      await buildIfStale();
+      await tool('vitest', 'run', '--project', 'slow');
     },
     async bench() {
       await buildIfStale();

@@ -1,7 +1,7 @@
 import { notAFolder } from '../file-errors.ts';
 import type { Found, GlobQuery } from '../sandbox.ts';
 import { PathPattern } from './path-pattern.ts';
-import type { FileSource } from './source.ts';
+import type { FileSource, SourceEntry } from './source.ts';
 import { type Filter, walk } from './walk.ts';
 
 /**
@@ -19,8 +19,11 @@ const filter: Filter = {
 export async function glob(source: FileSource, query: GlobQuery, signal?: AbortSignal): Promise<Found<string>> {
   const pattern = PathPattern.parse(query.pattern);
   if ((await source.stat(query.path)).kind !== 'folder') throw notAFolder(query.path);
+  // Most patterns end in plain text, which rules out most files at a glance.
+  const ending = /[\w.-]*\w$/.exec(query.pattern)?.[0] ?? '';
+  const wants = ({ kind, name }: SourceEntry): boolean => kind !== 'file' || name.endsWith(ending);
   const items: string[] = [];
-  for await (const batch of walk(source, query.path, { pattern, filter, signal })) {
+  for await (const batch of walk(source, query.path, { pattern, filter, wants, signal })) {
     for (const { path, kind } of batch) {
       if (items.length === query.limit) return { items, more: true };
       items.push(kind === 'folder' ? `${path}/` : path);

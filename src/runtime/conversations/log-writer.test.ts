@@ -54,7 +54,7 @@ test("a quick tool's call and result share a commit, and text takes along what w
   await push({ type: 'message-completed' }, 5);
   await text('a', 100);
   expect(batches).toEqual([
-    [25, 'tool-input', 'tool-output'],
+    [100, 'tool-input', 'tool-output'],
     [105, 'message-completed', 'a'],
   ]);
 });

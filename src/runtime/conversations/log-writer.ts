@@ -12,6 +12,8 @@ import { fenced, leaseLost } from './leases.ts';
 
 /** With the commit that follows, text reaches readers within about 30 ms. */
 const FLUSH_INTERVAL_MS = 25;
+/** Nobody reads a tool's call or result as it appears, so those can wait for more to share their commit. */
+const OTHER_CHUNKS_MS = 100;
 /** A long reply is stored in pieces, so that reading it replays little more than this many batches. */
 const BATCHES_PER_PIECE = 64;
 
@@ -190,15 +192,12 @@ export class LogWriter {
     this.#batchesInTail = 0;
   }
 
-  /**
-   * Text goes at once after a pause, and otherwise an interval after the text before it. All else waits for one
-   * interval, so that a quick tool's call and its result share a commit.
-   */
+  /** Text goes at once after a pause, and otherwise an interval after the text before it. */
   #flushSoon(isText = false): void {
     if (isText ? this.#textWaits : this.#cancelFlush) return;
     this.#cancelFlush?.();
     this.#textWaits = isText;
-    const waitMs = FLUSH_INTERVAL_MS - (isText ? performance.now() - this.#textFlushedAt : 0);
+    const waitMs = isText ? this.#textFlushedAt + FLUSH_INTERVAL_MS - performance.now() : OTHER_CHUNKS_MS;
     // It could not start before the last write has ended anyway, and what comes until then joins it.
     const flush = (): void =>
       void this.#previous.then(
