@@ -10,14 +10,15 @@ const SLOW = [
   'examples/**/*.test.js',
 ];
 
+// Most tests wait for a process, so more of them than there are cores can run at once.
+const SETTINGS = { maxWorkers: 3, testTimeout: 90_000, hookTimeout: 90_000 };
+
 export default defineConfig({
   test: {
     globalSetup: 'test/support/global-setup.ts',
-    // Most tests wait for a process, so more of them than there are cores can run at once.
-    maxWorkers: 3,
     projects: [
       { name: 'quick', include: ['{src,test}/**/*.test.ts'], exclude: SLOW },
       { name: 'slow', include: SLOW },
-    ].map((files) => ({ extends: false, test: { ...files, testTimeout: 90_000, hookTimeout: 90_000 } })),
+    ].map((files) => ({ extends: false, test: { ...files, ...SETTINGS } })),
   },
 });
