@@ -85,7 +85,7 @@ test('a big walk lets other work run, and so can be aborted', async () => {
   const source = sourceOf(Array.from({ length: 100_000 }, (_, n) => `file${n}`));
   const controller = new AbortController();
   setImmediate(() => controller.abort(new Error('enough')));
-  await expect(glob(source, { pattern: '*x*y', path: '', limit: 1 }, controller.signal)).rejects.toThrow('enough');
+  await expect(glob(source, { pattern: '*x*y*', path: '', limit: 1 }, controller.signal)).rejects.toThrow('enough');
 });
 
 test('matching name by name agrees with matching whole paths', async () => {
