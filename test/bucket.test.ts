@@ -261,45 +261,49 @@ describe.skipIf(!program)('blobs in a bucket', { timeout: 240_000 }, () => {
       expect([await keysIn(folderOf(leaving)), await keysIn(folderOf(staying))]).toEqual([[], [expect.any(String)]]);
     });
 
-    test.runIf(kind === 'postgres')('a second replica reads what was moved, and moves it back when told', async () => {
-      const tenant = await server.tenant();
-      const [workspace, large] = [await ApiWorkspace.create(tenant), randomBytes(1500 * KB)];
-      await workspace.write('large', large);
-      await moved(tenant);
-      await using cleanUp = new AsyncDisposableStack();
-      const second = cleanUp.adopt(await new TestServer().open({ env: server.env }), (opened) => opened.close());
-      const there = new ApiWorkspace(new TestTenant(second, tenant.id, tenant.token), workspace.id);
-      expect(hashOf(await there.bytes('large'))).toBe(hashOf(large));
-      await there.write('more', randomBytes(100 * KB));
-      await moved(tenant);
-      expect(await workspace.bytes('more')).toHaveLength(100 * KB);
+    if (kind === 'postgres')
+      test('a second replica reads what was moved, and moves it back when told', async () => {
+        const tenant = await server.tenant();
+        const [workspace, large] = [await ApiWorkspace.create(tenant), randomBytes(1500 * KB)];
+        await workspace.write('large', large);
+        await moved(tenant);
+        await using cleanUp = new AsyncDisposableStack();
+        const second = cleanUp.adopt(await new TestServer().open({ env: server.env }), (opened) => opened.close());
+        const there = new ApiWorkspace(new TestTenant(second, tenant.id, tenant.token), workspace.id);
+        expect(hashOf(await there.bytes('large'))).toBe(hashOf(large));
+        await there.write('more', randomBytes(100 * KB));
+        await moved(tenant);
+        expect(await workspace.bytes('more')).toHaveLength(100 * KB);
 
-      await Promise.all([server.stop(), second.stop()]);
-      second.env.BULKHEAD_BLOB_MOVE_BACK = '1';
-      await second.start();
-      await eventually(() => second.process.output.stderr).toContain('Every blob is back in the database');
-      server.env.BULKHEAD_BLOB_URL = '';
-      await server.start();
-      expect(hashOf(await workspace.bytes('large'))).toBe(hashOf(large));
-    });
+        await Promise.all([server.stop(), second.stop()]);
+        second.env.BULKHEAD_BLOB_MOVE_BACK = '1';
+        await second.start();
+        await eventually(() => second.process.output.stderr).toContain('Every blob is back in the database');
+        server.env.BULKHEAD_BLOB_URL = '';
+        await server.start();
+        expect(hashOf(await workspace.bytes('large'))).toBe(hashOf(large));
+      });
 
-    test.runIf(kind === 'sqlite')('the doctor tries the bucket, and serve refuses to go without it', async () => {
-      async function finding(env: object) {
-        const args = ['doctor', '--json', '--data-dir', server.dataDir];
-        const { stdout } = await cli(args, { env: { ...server.env, ...env } });
-        return JSON.parse(stdout).findings.find(({ check }) => check === 'bucket');
-      }
-      const before = await keysIn(prefix);
-      expect(await Promise.all([{}, { AWS_SECRET_ACCESS_KEY: 'wrong' }, s3.env('other')].map(finding))).toMatchObject([
-        { status: 'ok', message: expect.stringMatching(/names [1-9]\d* of its objects/) },
-        { status: 'fault', message: expect.stringContaining('signature') },
-        { status: 'fault', message: expect.stringContaining('files are not in') },
-      ]);
-      expect(await keysIn(prefix)).toEqual(before);
-      await server.stop();
-      const { code, stderr } = await cli(['serve', '--port', '0', '--data-dir', server.dataDir]);
-      expect([code, stderr]).toEqual([1, expect.stringContaining('BULKHEAD_BLOB_URL is not set')]);
-    });
+    if (kind === 'sqlite')
+      test('the doctor tries the bucket, and serve refuses to go without it', async () => {
+        async function finding(env: object) {
+          const args = ['doctor', '--json', '--data-dir', server.dataDir];
+          const { stdout } = await cli(args, { env: { ...server.env, ...env } });
+          return JSON.parse(stdout).findings.find(({ check }) => check === 'bucket');
+        }
+        const before = await keysIn(prefix);
+        expect(await Promise.all([{}, { AWS_SECRET_ACCESS_KEY: 'wrong' }, s3.env('other')].map(finding))).toMatchObject(
+          [
+            { status: 'ok', message: expect.stringMatching(/names [1-9]\d* of its objects/) },
+            { status: 'fault', message: expect.stringContaining('signature') },
+            { status: 'fault', message: expect.stringContaining('files are not in') },
+          ],
+        );
+        expect(await keysIn(prefix)).toEqual(before);
+        await server.stop();
+        const { code, stderr } = await cli(['serve', '--port', '0', '--data-dir', server.dataDir]);
+        expect([code, stderr]).toEqual([1, expect.stringContaining('BULKHEAD_BLOB_URL is not set')]);
+      });
   });
 });
 

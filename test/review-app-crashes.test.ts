@@ -65,32 +65,33 @@ describeDatabases('a review through SIGKILL', (database) => {
     expect(['Midway', 'Posting', 'Once only'].map((text) => asked(text).length)).toEqual([3, moments.length, 1]);
   }, 120_000);
 
-  test.runIf(database === 'postgres')('is aborted by a push that another replica hears of', async () => {
-    const { app } = world;
-    const { open, send, quiet, states } = await team();
-    const pull = open(FILES, [hangingOnce(submit([finding('total.js', 1, 'On the first replica')]))]);
-    await send(pull, 'opened');
-    await eventually(() => asked('On the first replica')).toHaveLength(1);
+  if (database === 'postgres')
+    test('is aborted by a push that another replica hears of', async () => {
+      const { app } = world;
+      const { open, send, quiet, states } = await team();
+      const pull = open(FILES, [hangingOnce(submit([finding('total.js', 1, 'On the first replica')]))]);
+      await send(pull, 'opened');
+      await eventually(() => asked('On the first replica')).toHaveLength(1);
 
-    const second = startCli(['serve', '--port', '0', '--data-dir', `${server.dataDir}-2`], { env: server.env });
-    try {
-      await eventually(() => second.output.stdout).toContain('listening on');
-      const urls = [/listening on (\S+)/.exec(second.output.stdout)![1], server.url];
-      pull.fields.body = script([submit([finding('total.js', 2, 'Current')])]);
-      pull.push({ 'more.js': '1\n' });
-      const delivery = app.pullEvent(pull, 'synchronize');
-      const outcomes: string[] = [];
-      for (const url of urls) outcomes.push((await app.deliver(delivery, {}, `${url}/v1/github/webhook`)).outcome);
-      await quiet();
-      expect([outcomes, await states()]).toEqual([
-        ['accepted', 'repeated'],
-        ['aborted', 'completed'],
-      ]);
-      expect(asked('On the first replica')).toMatchObject([{ closed: true }]);
-      expect(pull.reviewComments).toMatchObject([{ line: 2 }]);
-    } finally {
-      second.child.kill('SIGKILL');
-      await second.result;
-    }
-  });
+      const second = startCli(['serve', '--port', '0', '--data-dir', `${server.dataDir}-2`], { env: server.env });
+      try {
+        await eventually(() => second.output.stdout).toContain('listening on');
+        const urls = [/listening on (\S+)/.exec(second.output.stdout)![1], server.url];
+        pull.fields.body = script([submit([finding('total.js', 2, 'Current')])]);
+        pull.push({ 'more.js': '1\n' });
+        const delivery = app.pullEvent(pull, 'synchronize');
+        const outcomes: string[] = [];
+        for (const url of urls) outcomes.push((await app.deliver(delivery, {}, `${url}/v1/github/webhook`)).outcome);
+        await quiet();
+        expect([outcomes, await states()]).toEqual([
+          ['accepted', 'repeated'],
+          ['aborted', 'completed'],
+        ]);
+        expect(asked('On the first replica')).toMatchObject([{ closed: true }]);
+        expect(pull.reviewComments).toMatchObject([{ line: 2 }]);
+      } finally {
+        second.child.kill('SIGKILL');
+        await second.result;
+      }
+    });
 });

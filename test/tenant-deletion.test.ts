@@ -181,11 +181,12 @@ describeDatabases('deleting a tenant', (kind) => {
     expect(await server.admin.call('listStrays', {})).toMatchObject({ held: false });
   });
 
-  test.runIf(kind === 'sqlite')('does not bring the default tenant back', async () => {
-    await remove({ id: 'default' });
-    // As under `npm start`, which prints a token for it.
-    server.env.npm_lifecycle_event = 'start';
-    await server.crashAndRestart();
-    expect(await refusalOf(read({ id: 'default' }))).toBe('tenant_not_found');
-  });
+  if (kind === 'sqlite')
+    test('does not bring the default tenant back', async () => {
+      await remove({ id: 'default' });
+      // As under `npm start`, which prints a token for it.
+      server.env.npm_lifecycle_event = 'start';
+      await server.crashAndRestart();
+      expect(await refusalOf(read({ id: 'default' }))).toBe('tenant_not_found');
+    });
 });
