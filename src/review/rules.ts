@@ -1,7 +1,7 @@
 import { dirname } from 'node:path/posix';
 import { parseDocument } from 'yaml';
 import { z } from 'zod';
-import { decodeText } from '../agent/skills/bytes.ts';
+import { decodeText } from '../agent/tools/bytes.ts';
 import type { GitOptions } from '../platform/git.ts';
 import { validate } from '../protocol/common.ts';
 import { BulkheadError } from '../protocol/errors.ts';

@@ -1,3 +1,4 @@
+import { promptTokens } from '../../protocol/usage.ts';
 import type { ModelRequest } from '../models/model.ts';
 import { fixedTokens, tokensOf } from './tokens.ts';
 
@@ -51,7 +52,7 @@ function scaleOf({ history }: ModelRequest, estimate: number, contextWindow: num
   const at = history.findLastIndex((entry) => entry.role === 'assistant');
   const reply = history[at];
   if (reply?.role !== 'assistant') return 1;
-  const prompt = reply.usage.inputTokens + reply.usage.cacheReadTokens + reply.usage.cacheWriteTokens;
+  const prompt = promptTokens(reply.usage);
   // Then it was another model, or a count of something else.
   if (prompt > contextWindow) return 1;
   return Math.min(MAX_SCALE, Math.max(1, (prompt + tokensOf(history.slice(at))) / estimate));

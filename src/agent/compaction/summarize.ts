@@ -1,5 +1,5 @@
 import { BulkheadError, isErrorOf } from '../../protocol/errors.ts';
-import type { Entry } from '../history.ts';
+import { wordsOf, type Entry } from '../history.ts';
 import type { Model, ModelRequest } from '../models/model.ts';
 import { clipText, headOf } from './clip.ts';
 import { bytesIn, textTokens } from './tokens.ts';
@@ -86,7 +86,7 @@ async function ask(
   signal.throwIfAborted();
   const history: Entry[] = [{ role: 'user', content: [{ type: 'text', text: promptFor(transcript) }] }];
   const reply = await model({ instructions, tools: [], history, cacheKey: `${cacheKey}:summary`, signal }, () => {});
-  const text = reply.content.map((part) => (part.type === 'text' ? part.text : '')).join('');
-  if (text.trim() === '') throw new BulkheadError('model_error', `${reply.model} wrote an empty summary.`);
-  return text.trim();
+  const text = wordsOf(reply).trim();
+  if (text === '') throw new BulkheadError('model_error', `${reply.model} wrote an empty summary.`);
+  return text;
 }

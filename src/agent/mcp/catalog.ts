@@ -1,6 +1,7 @@
 import { hash } from 'node:crypto';
 import type { Client } from '@modelcontextprotocol/client';
 import { z } from 'zod';
+import { isObject } from '../schemas/json.ts';
 import { MB } from '../tools/output.ts';
 import { Fault } from './fault.ts';
 
@@ -12,16 +13,13 @@ const MAX_NAME_LENGTH = 64;
 
 type Schema = Record<string, unknown>;
 
-const isSchema = (value: unknown): value is Schema =>
-  typeof value === 'object' && value !== null && !Array.isArray(value);
-
 /** Laxer than the SDK's, by which one careless tool would cost us the whole list. */
 const Listed = z.object({
   name: z.string().min(1).max(256),
   title: z.string().optional().catch(undefined),
   description: z.string().optional().catch(undefined),
-  inputSchema: z.custom<Schema>(isSchema).catch({}),
-  annotations: z.custom<Schema>(isSchema).optional().catch(undefined),
+  inputSchema: z.custom<Schema>(isObject).catch({}),
+  annotations: z.custom<Schema>(isObject).optional().catch(undefined),
   execution: z.object({ taskSupport: z.string() }).optional().catch(undefined),
 });
 export type Listed = z.infer<typeof Listed>;
@@ -90,7 +88,7 @@ export function modelNames(server: string, tools: readonly string[]): string[] {
  */
 export function parametersOf(inputSchema: Schema): object {
   const { $schema: _, anyOf, oneOf, allOf, ...schema } = inputSchema;
-  const parts = [anyOf, oneOf, allOf, schema].flat().filter(isSchema);
-  const properties = parts.flatMap((part) => (isSchema(part.properties) ? Object.entries(part.properties) : []));
+  const parts = [anyOf, oneOf, allOf, schema].flat().filter(isObject);
+  const properties = parts.flatMap((part) => (isObject(part.properties) ? Object.entries(part.properties) : []));
   return { ...schema, type: 'object', properties: Object.fromEntries(properties) };
 }

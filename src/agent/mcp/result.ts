@@ -1,6 +1,7 @@
 import type { CallToolResult, ContentBlock } from '@modelcontextprotocol/client';
 import type { Content, ImageContent } from '../history.ts';
-import { characterStart, imageForModel } from '../skills/bytes.ts';
+import { characterStart } from '../tools/bytes.ts';
+import { imageForModel } from '../tools/image.ts';
 import { MAX_BYTES, MAX_LINES, PAGE_LIMIT, withNote } from '../tools/output.ts';
 import type { Credentials } from './credentials.ts';
 

@@ -3,6 +3,7 @@ import { BulkheadError } from '../../protocol/errors.ts';
 import { asStored, check } from '../hooks/check.ts';
 import { misuse, thrownBy } from '../hooks/frame.ts';
 import type { AgentFinishContext, Metadata, ResponseFinishContext, ResponseSoFar } from '../hooks/types.ts';
+import { isObject } from '../schemas/json.ts';
 import { Waiting } from '../waiting.ts';
 import { actingFor } from './caller.ts';
 import { invoke, logOf } from './harness.ts';
@@ -14,13 +15,10 @@ const MAX_CONTINUATIONS = 32;
 const responseOf = ({ journal: { progress } }: Host): ResponseSoFar =>
   structuredClone({ toolCalls: progress.toolCalls, usage: progress.usage });
 
-const isPlain = (value: unknown): value is Metadata =>
-  typeof value === 'object' && value !== null && !Array.isArray(value);
-
 function merged(earlier: Metadata, later: Metadata): Metadata {
   const changes = Object.entries(later).map(([key, value]) => {
     const old = Object.hasOwn(earlier, key) ? earlier[key] : undefined;
-    return [key, isPlain(old) && isPlain(value) ? merged(old, value) : value];
+    return [key, isObject(old) && isObject(value) ? merged(old, value) : value];
   });
   return { ...earlier, ...Object.fromEntries(changes) };
 }
@@ -38,7 +36,7 @@ function observe(host: Host, hook: string, callbacks: ((context: ResponseFinishC
     }
     if (added === undefined) continue;
     if (added instanceof Promise) added.catch(() => {});
-    if (!isPlain(added) || added instanceof Promise) {
+    if (!isObject(added) || added instanceof Promise) {
       throw misuse(
         `A ${hook}() callback must return an object or nothing.`,
         'Do async work in useAgentStart() or useAgentFinish().',

@@ -3,8 +3,8 @@ import type { FolderEntry, Sandbox } from '../../connectors/sandbox.ts';
 import { isBinary } from '../../connectors/search/text.ts';
 import { BulkheadError, isErrorOf, type ErrorType } from '../../protocol/errors.ts';
 import { MAX_SKILL_CHARACTERS } from '../../protocol/skills.ts';
+import { characterStart, decodeText } from '../tools/bytes.ts';
 import { KB, withNote } from '../tools/output.ts';
-import { characterStart, decodeText } from './bytes.ts';
 import { parseSkill, type Skill } from './skill.ts';
 
 const MAX_INSTRUCTION_BYTES = 64 * KB;

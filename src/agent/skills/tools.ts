@@ -3,11 +3,12 @@ import { z } from 'zod';
 import { asBuffer, isBinary } from '../../connectors/search/text.ts';
 import { BulkheadError } from '../../protocol/errors.ts';
 import type { Content } from '../history.ts';
+import { characterStart, decodeText } from '../tools/bytes.ts';
+import { imageForModel } from '../tools/image.ts';
 import { toolInput } from '../tools/input.ts';
 import { TOOL_NAMES } from '../tools/names.ts';
 import { counted, KB, MAX_BYTES, withNote } from '../tools/output.ts';
 import { defineTool, type Tool } from '../tools/tool.ts';
-import { characterStart, decodeText, imageForModel } from './bytes.ts';
 import type { Skill } from './skill.ts';
 
 const pathsOf = (skill: Skill): string[] => Object.keys(skill.files ?? {});

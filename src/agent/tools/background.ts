@@ -1,10 +1,9 @@
 import { z } from 'zod';
-import { lastBytes } from '../../connectors/output-tail.ts';
 import { MAX_COMMAND_MS, NewCommand, type Command } from '../../protocol/commands.ts';
 import { Id } from '../../protocol/common.ts';
 import { BulkheadError } from '../../protocol/errors.ts';
 import { toolInput } from './input.ts';
-import { MAX_BYTES, withNote } from './output.ts';
+import { endOfLog, withNote } from './output.ts';
 import { defineTool } from './tool.ts';
 
 const DEFAULT_TIMEOUT_SECONDS = 3600;
@@ -44,9 +43,7 @@ export const backgroundTool = defineTool({
     const background = await context.background();
     if (action === 'stop') await background.stop(id, context.signal);
     const read = await background.read(id, wait * 1000, context.signal);
-    const shown = lastBytes(read.text.replaceAll('\0', '␀'), MAX_BYTES);
-    const gap = read.skipped || shown.length < read.text.length ? '[Earlier output was left out.]\n' : '';
-    return withNote(gap + shown, stateNote(read.command));
+    return withNote(endOfLog(read), stateNote(read.command));
   },
 });
 

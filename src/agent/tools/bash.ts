@@ -2,7 +2,7 @@ import { z } from 'zod';
 import { lastBytes, OutputTail } from '../../connectors/output-tail.ts';
 import type { ExecResult } from '../../connectors/sandbox.ts';
 import { toolInput } from './input.ts';
-import { counted, MAX_BYTES, MAX_LINES, PAGE_LIMIT, withNote } from './output.ts';
+import { counted, MAX_BYTES, MAX_LINES, PAGE_LIMIT, withNote, withVisibleNuls } from './output.ts';
 import { defineTool, type Tool } from './tool.ts';
 
 const DEFAULT_TIMEOUT_SECONDS = 120;
@@ -47,7 +47,7 @@ export function bashTool(shellNotes: string | undefined): Tool<z.output<typeof i
 
 function shownOutput(tail: OutputTail): string {
   const { text, truncated } = tail.read();
-  const visible = text.replaceAll('\0', '␀');
+  const visible = withVisibleNuls(text);
   const shown = lastLines(lastBytes(visible, MAX_BYTES));
   if (!truncated && shown.length === visible.length) return shown;
   return `[Output truncated to its last ${PAGE_LIMIT}. To see it all, redirect it to a file and read that.]\n${shown}`;

@@ -1,3 +1,17 @@
+import type { ImageContent } from '../history.ts';
+import { MB } from './output.ts';
+
+// Anthropic refuses an image over 5 MB in base64 or 8,000 pixels a side, and it would be sent again with every turn.
+export const MAX_IMAGE_BYTES = 3.5 * MB;
+export const MAX_IMAGE_SIDE = 8000;
+
+/** Undefined unless every provider takes the image. */
+export function imageForModel(bytes: Buffer): ImageContent | undefined {
+  const image = bytes.length <= MAX_IMAGE_BYTES ? imageInfo(bytes) : undefined;
+  if (!image || image.longestSide > MAX_IMAGE_SIDE) return undefined;
+  return { type: 'image', data: bytes.toString('base64'), mimeType: image.mimeType };
+}
+
 export interface ImageInfo {
   mimeType: string;
   /** The width or the height, whichever is greater. */

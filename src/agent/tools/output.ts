@@ -1,3 +1,5 @@
+import { lastBytes } from '../../connectors/output-tail.ts';
+
 export const KB = 1024;
 export const MB = 1024 * KB;
 
@@ -14,6 +16,14 @@ export const counted = (count: number, noun: string): string => `${count} ${noun
 /** Puts a note from the tool on a line of its own, after the text. */
 export function withNote(text: string, note: string): string {
   return `${text}${text === '' || text.endsWith('\n') ? '' : '\n'}[${note}]`;
+}
+
+export const withVisibleNuls = (text: string): string => text.replaceAll('\0', '␀');
+
+/** The end of a command's log, of which `skipped` says that the start is already gone. */
+export function endOfLog({ text, skipped }: { text: string; skipped: boolean }, maxBytes = MAX_BYTES): string {
+  const shown = lastBytes(withVisibleNuls(text), maxBytes);
+  return skipped || shown.length < text.length ? `[Earlier output was left out.]\n${shown}` : shown;
 }
 
 /** Lists search results. `advice` tells the model how to see those that were left out. */

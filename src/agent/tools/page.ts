@@ -1,4 +1,5 @@
-import { continuesCharacter, NEWLINE } from '../../connectors/search/text.ts';
+import { NEWLINE } from '../../connectors/search/text.ts';
+import { characterStart } from './bytes.ts';
 import { KB, MAX_BYTES } from './output.ts';
 
 /** A third of a page at most, since each byte that is not UTF-8 is shown as three. */
@@ -65,8 +66,7 @@ export class Page {
   #openText(): string {
     const bytes = Buffer.concat(this.#open, Math.min(this.#openLength, MAX_LINE_BYTES + 1));
     if (bytes.length <= MAX_LINE_BYTES) return bytes.toString();
-    let shown = MAX_LINE_BYTES;
-    while (shown > MAX_LINE_BYTES - 3 && continuesCharacter(bytes[shown])) shown--;
+    const shown = characterStart(bytes, MAX_LINE_BYTES);
     return bytes.toString('utf8', 0, shown) + this.#options.clipMark(this.nextLine, shown);
   }
 }

@@ -5,16 +5,12 @@ import type { Sandbox } from '../../connectors/sandbox.ts';
 import { isBinary, utf16Encoding, utf8Converter, withHead } from '../../connectors/search/text.ts';
 import { BulkheadError, isErrorOf } from '../../protocol/errors.ts';
 import type { Content } from '../history.ts';
-import { imageInfo, startsLikeImage } from './image.ts';
+import { imageForModel, imageInfo, MAX_IMAGE_BYTES, MAX_IMAGE_SIDE, startsLikeImage } from './image.ts';
 import { filePath, toolInput } from './input.ts';
 import { counted, KB, MAX_BYTES, MAX_LINES, MB, PAGE_LIMIT, withNote } from './output.ts';
 import { MAX_LINE_BYTES, Page } from './page.ts';
 import { defineTool } from './tool.ts';
 import { wholeFile } from './whole-file.ts';
-
-// Anthropic refuses an image over 5 MB in base64 or 8,000 pixels a side, and it would be sent again with every turn.
-const MAX_IMAGE_BYTES = 3.5 * MB;
-const MAX_IMAGE_SIDE = 8000;
 
 export const readTool = defineTool({
   name: 'read',
@@ -83,12 +79,12 @@ function clipMark(path: string, head: Buffer, line: number, shownBytes: number):
 async function readBinary(sandbox: Sandbox, path: string, head: Buffer): Promise<string | Content[]> {
   if (startsLikeImage(head)) {
     const bytes = await wholeFile(sandbox, path, MAX_IMAGE_BYTES);
-    const image = bytes && imageInfo(bytes);
-    if (!bytes || (image && image.longestSide > MAX_IMAGE_SIDE)) {
+    const image = bytes && imageForModel(bytes);
+    if (image) return [image];
+    if (!bytes || imageInfo(bytes)) {
       const limits = `${MAX_IMAGE_BYTES / MB} MB and ${MAX_IMAGE_SIDE} pixels a side`;
       throw new BulkheadError('too_large', `${path} is too large an image to show. Make a copy within ${limits}.`);
     }
-    if (image) return [{ type: 'image', data: bytes.toString('base64'), mimeType: image.mimeType }];
   }
   const { size } = await sandbox.stat(path);
   return `[${path} is a binary file of ${counted(size, 'byte')}. Use bash to inspect it.]`;

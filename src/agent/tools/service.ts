@@ -1,9 +1,8 @@
 import { z } from 'zod';
-import { lastBytes } from '../../connectors/output-tail.ts';
 import { BulkheadError } from '../../protocol/errors.ts';
 import type { Service } from '../../protocol/services.ts';
 import { toolInput } from './input.ts';
-import { MAX_BYTES, withNote } from './output.ts';
+import { endOfLog, MAX_BYTES, withNote } from './output.ts';
 import { defineTool, type Tool } from './tool.ts';
 
 export const SERVICE_TOOL = 'service';
@@ -46,11 +45,9 @@ export function serviceTool(names: readonly string[], services: ServiceAccess): 
       }
       if (!name) throw new BulkheadError('invalid_request', `Give the name of the service: ${names.join(', ')}.`);
       if (action === 'restart') await services.restart(name, signal);
-      const { service, text, skipped } = await services.read(name, signal);
+      const { service, ...log } = await services.read(name, signal);
       if (action === 'restart' && service.state === 'ready') return describeService(service);
-      const shown = lastBytes(text.replaceAll('\0', '␀'), action === 'logs' ? MAX_BYTES : FAILURE_BYTES);
-      const gap = skipped || shown.length < text.length ? '[Earlier output was left out.]\n' : '';
-      return withNote(gap + shown, describeService(service));
+      return withNote(endOfLog(log, action === 'logs' ? MAX_BYTES : FAILURE_BYTES), describeService(service));
     },
   });
 }

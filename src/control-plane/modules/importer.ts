@@ -2,7 +2,7 @@ import { readFileSync } from 'node:fs';
 import { realpath } from 'node:fs/promises';
 import { registerHooks, setSourceMapsSupport, type LoadHookSync, type ResolveHookSync } from 'node:module';
 import { fileURLToPath, pathToFileURL } from 'node:url';
-import { decodeText } from '../../agent/skills/bytes.ts';
+import { decodeText } from '../../agent/tools/bytes.ts';
 import { explain, placeInStack, placeOfSyntaxError, type Place } from './failure.ts';
 import { readSkillFolder } from './skill-folder.ts';
 import { ownModule, relativeModule } from './specifiers.ts';

@@ -1,6 +1,6 @@
 import { readdir, readFile, realpath, stat } from 'node:fs/promises';
 import { join } from 'node:path';
-import { decodeText } from '../../agent/skills/bytes.ts';
+import { decodeText } from '../../agent/tools/bytes.ts';
 
 const SKIPPED_FOLDER = /^(node_modules|tests?|__tests__)$/;
 const SOURCE = /(?<!\.d|\.test|\.spec|\.test-d)\.[cm]?[jt]sx?$/;

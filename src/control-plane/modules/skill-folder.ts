@@ -1,7 +1,7 @@
 import { isUtf8 } from 'node:buffer';
 import { readdirSync, readFileSync, realpathSync, statSync } from 'node:fs';
 import { dirname, join, relative, sep } from 'node:path';
-import { decodeText } from '../../agent/skills/bytes.ts';
+import { decodeText } from '../../agent/tools/bytes.ts';
 import { checkedSkill, parseSkill, type Skill } from '../../agent/skills/skill.ts';
 import { MB } from '../../agent/tools/output.ts';
 import { isBinary } from '../../connectors/search/text.ts';

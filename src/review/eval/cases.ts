@@ -2,7 +2,7 @@ import { readdir, readFile } from 'node:fs/promises';
 import { join, parse, resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { z } from 'zod';
-import { decodeText } from '../../agent/skills/bytes.ts';
+import { decodeText } from '../../agent/tools/bytes.ts';
 import { isSafeName } from '../../platform/git-names.ts';
 import { createRepository, runGit } from '../../platform/git.ts';
 import { validate } from '../../protocol/common.ts';
