@@ -10,7 +10,7 @@ import { insertBlobs, toBlobRows } from './blobs.ts';
 import { announceWorkspace } from './events.ts';
 import { toLabelRows } from './labels.ts';
 import { newestFirst } from './newest-first.ts';
-import { preparedRow } from './prepared.ts';
+import { prepared, preparedRow } from './prepared.ts';
 import { equal, madeByConversationOf, workspacesWithin } from './reach.ts';
 import type { Db, WorkspaceRow } from './schema.ts';
 import { restServices } from './services.ts';
@@ -67,9 +67,13 @@ export async function disown(db: Db, tenant: string, workspace: string): Promise
   await query.onConflict((conflict) => conflict.doNothing()).execute();
 }
 
+const setInstance = prepared(
+  (_db, tenant: string, id: string, from: string, to: string) =>
+    sql`update workspaces set instance = ${to} where ${liveWorkspace(tenant)} and id = ${id} and instance = ${from}`,
+);
+
 export async function swapInstance(db: Db, tenant: string, id: string, from: string, to: string): Promise<boolean> {
-  const query = db.updateTable('workspaces').set({ instance: to }).where(liveWorkspace(tenant)).where('id', '=', id);
-  return (await query.where('instance', '=', from).executeTakeFirst()).numUpdatedRows > 0;
+  return Boolean((await setInstance(db, tenant, id, from, to)).numAffectedRows);
 }
 
 export function workspaceQueries(db: Db, tenant: string, totals: TenantTotals) {

@@ -16,7 +16,7 @@ const UNCOUNTED: Usage = {
 const PORTABLE_ID = /^[\w-]{0,39}[a-z\d]$/i;
 
 const isBlank = (part: Content | AssistantEntry['content'][number]): boolean =>
-  part.type === 'text' && !/\S/.test(part.text);
+  part.type === 'text' && part.text.trimStart() === '';
 
 /** Providers refuse blank text, and a message with nothing in it. */
 function filled(content: Content[], placeholder: string): Content[] {
@@ -45,21 +45,21 @@ function wireId(call: ToolCall, spec: ModelSpec, own: boolean): string {
 function toAssistant(entry: AssistantEntry, spec: ModelSpec, own: boolean, ids: Map<string, string>): AssistantMessage {
   // OpenAI refuses reasoning that leads to nothing, as when the token limit fell inside it.
   const last = entry.content.findLastIndex((part) => part.type === 'call' || (part.type === 'text' && !isBlank(part)));
-  const content = entry.content.flatMap((part, at): AssistantMessage['content'] => {
-    if (part.type === 'text') {
-      const needed = !isBlank(part) || (own && last >= 0 && part.signature);
-      return needed ? [{ type: 'text', text: part.text, textSignature: part.signature }] : [];
-    }
-    if (part.type === 'reasoning') {
+  const content: AssistantMessage['content'] = [];
+  entry.content.forEach((part, at) => {
+    const { signature } = part;
+    if (part.type === 'call') {
+      const id = wireId(part, spec, own);
+      ids.set(part.id, id);
+      const input = wellFormed(part.input) as JsonObject;
+      content.push({ type: 'toolCall', id, name: toolName(part.name), arguments: input, thoughtSignature: signature });
+    } else if (part.type === 'reasoning') {
       const thinking = part.text.toWellFormed();
-      return at < last
-        ? [{ type: 'thinking', thinking, thinkingSignature: part.signature, redacted: part.redacted }]
-        : [];
+      if (at < last)
+        content.push({ type: 'thinking', thinking, thinkingSignature: signature, redacted: part.redacted });
+    } else if (!isBlank(part) || (own && last >= 0 && signature)) {
+      content.push({ type: 'text', text: part.text, textSignature: signature });
     }
-    const id = wireId(part, spec, own);
-    ids.set(part.id, id);
-    const input = wellFormed(part.input) as JsonObject;
-    return [{ type: 'toolCall', id, name: toolName(part.name), arguments: input, thoughtSignature: part.signature }];
   });
   return {
     role: 'assistant',

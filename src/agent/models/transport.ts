@@ -52,7 +52,8 @@ export class Exchange {
       this.#throwIfClosed();
       const options = { method: 'POST', headers, agent: agents[url.protocol], lookup };
       this.#outgoing = http.request(url, options, (response) => this.#receive(response));
-      this.#outgoing.on('error', (error) => this.#fail(error)).end(body);
+      // Given a string, Node would measure it, join it to the headers and copy it again.
+      this.#outgoing.on('error', (error) => this.#fail(error)).end(Buffer.from(body));
     } catch (error) {
       this.#fail(error as Error);
     }
