@@ -82,9 +82,16 @@ export class ConversationHandle {
     return new ConversationView(source, options);
   }
 
-  /** All messages, or the newest `limit`. */
-  history({ limit, ...options }: CallOptions & { limit?: number } = {}): Promise<History> {
-    return this.#read({ limit, extras: true }, options) as Promise<History>;
+  /** All messages, or the newest `limit` with as many settlements, which include theirs. */
+  history({
+    limit,
+    allSettlements,
+    ...options
+  }: CallOptions & { limit?: number; allSettlements?: boolean } = {}): Promise<History> {
+    return this.#read(
+      { limit, settlements: allSettlements ? undefined : limit, extras: true },
+      options,
+    ) as Promise<History>;
   }
 
   /** Goes back in time, from the newest message or from the cursor `before`. Within a page, the oldest is first. */
@@ -154,7 +161,10 @@ export class ConversationHandle {
     return this.#client.call('deleteConversation', { ...options, params: this.#params });
   }
 
-  #read(query: { limit?: number; before?: string; extras?: boolean }, options: CallOptions): Promise<unknown> {
+  #read(
+    query: { limit?: number; settlements?: number; before?: string; extras?: boolean },
+    options: CallOptions,
+  ): Promise<unknown> {
     return this.#client.call('readConversation', { ...options, params: this.#params, query });
   }
 }

@@ -24,8 +24,11 @@ export const EMPTY_TRANSCRIPT: Transcript = { messages: [], settlements: {}, req
 const isBusy = ({ messages, settlements }: Pick<Transcript, 'messages' | 'settlements'>): boolean =>
   messages.some(({ submissionId }) => !(submissionId in settlements));
 
+export const byId = (settlements: readonly Settlement[]): Transcript['settlements'] =>
+  Object.fromEntries(settlements.map((one) => [one.submissionId, one]));
+
 export function transcriptOf({ messages, settlements }: History, requests: readonly Request[]): Transcript {
-  const known = { messages, settlements: Object.fromEntries(settlements.map((one) => [one.submissionId, one])) };
+  const known = { messages, settlements: byId(settlements) };
   return { ...known, requests, busy: isBusy(known), activity: undefined };
 }
 

@@ -1,9 +1,10 @@
 import { isErrorOf } from '../protocol/errors.ts';
+import type { HistoryPage } from '../protocol/messages.ts';
 import type { Client } from './client.ts';
 import type { ConversationHandle } from './conversation.ts';
 import { followLog, resuming, type Patience } from './follow.ts';
 import { sleep } from './retries.ts';
-import { applyChunks, EMPTY_TRANSCRIPT, transcriptOf, type Transcript } from './transcript.ts';
+import { applyChunks, byId, EMPTY_TRANSCRIPT, transcriptOf, type Transcript } from './transcript.ts';
 
 const DEFAULT_LIMIT = 100;
 /** How often to look for a conversation that someone else may create. */
@@ -84,10 +85,25 @@ export class ConversationView {
     const before = this.#before;
     if (before === undefined) return;
     for await (const page of this.#source.conversation.historyPages({ before, limit: this.#limit })) {
+      const older = await this.#olderSettlements(page);
       if (before !== this.#before) return;
       this.#before = page.before ?? undefined;
-      return this.#set({ messages: [...page.messages, ...this.#state.messages], hasOlder: Boolean(page.before) });
+      const { messages, settlements } = this.#state;
+      return this.#set({
+        messages: [...page.messages, ...messages],
+        settlements: { ...older, ...settlements },
+        hasOlder: Boolean(page.before),
+      });
     }
+  }
+
+  /** Those before the ones that are held, if the page needs any. Newer ones have to come in order with their chunks. */
+  async #olderSettlements({ messages }: HistoryPage): Promise<Transcript['settlements']> {
+    const held = this.#state.settlements;
+    if (messages.every(({ submissionId }) => submissionId in held)) return {};
+    const { settlements } = await this.#source.conversation.history({ limit: 1, allSettlements: true });
+    const firstHeld = settlements.findIndex(({ submissionId }) => submissionId in held);
+    return byId(settlements.slice(0, Math.max(0, firstHeld)));
   }
 
   async #run(signal: AbortSignal): Promise<void> {

@@ -67,6 +67,17 @@ const readLog = prepared((_db, tenant: string, uid: string, after: number, throu
     ) order by seq`;
 });
 
+const readMessages = prepared((_db, tenant: string, uid: string, head: number, first: number, last: number) => {
+  const range = sql`tenant = ${tenant} and conversation = ${uid} and ordinal >= ${first} and batch <= ${head}`;
+  return sql<{ ordinal: number; body: string }>`
+    select ordinal, body from messages where ${range} and ordinal <= (
+      select max(ordinal) from (
+        select ordinal, sum(octet_length(body)) over (order by ordinal, batch) - octet_length(body) as earlier
+        from messages where ${range} and ordinal <= ${last}
+      ) sizes where earlier < ${PAGE.bytes}
+    ) order by ordinal, batch`;
+});
+
 /** Rows under a conversation are only ever added, so reads that its row bounds agree without a transaction. */
 export function conversationQueries(db: Db, tenant: string, totals: TenantTotals) {
   const under = (uid: string) => sql<boolean>`tenant = ${tenant} and conversation = ${uid}`;
@@ -98,15 +109,7 @@ export function conversationQueries(db: Db, tenant: string, totals: TenantTotals
 
     /** The rows of the messages from `first` on: all of at least one message, and then up to a bounded count and size. */
     async messages({ uid, head }: ConversationRow, first: number, last: number) {
-      const range = sql`${under(uid)} and ordinal >= ${first} and batch <= ${head}`;
-      const { rows } = await sql<{ ordinal: number; body: string }>`
-        select ordinal, body from messages where ${range} and ordinal <= (
-          select max(ordinal) from (
-            select ordinal, sum(octet_length(body)) over (order by ordinal, batch) - octet_length(body) as earlier
-            from messages where ${range} and ordinal <= ${Math.min(last, first + PAGE.messages)}
-          ) sizes where earlier < ${PAGE.bytes}
-        ) order by ordinal, batch`.execute(db);
-      return rows;
+      return (await readMessages(db, tenant, uid, head, first, Math.min(last, first + PAGE.messages))).rows;
     },
 
     /** What its messages, the model's history and its attachments take up. */
@@ -117,9 +120,14 @@ export function conversationQueries(db: Db, tenant: string, totals: TenantTotals
       return (await sql<{ bytes: number }>`select ${total} as bytes`.execute(db)).rows[0]!.bytes;
     },
 
-    settlements({ uid, settled }: ConversationRow) {
+    /** The oldest comes first. */
+    settlements({ uid, settled }: ConversationRow, newest = settled) {
       const query = db.selectFrom('settlements').select(['body', 'usage', 'tree']).where(under(uid));
-      return query.where('submission', '<=', settled).orderBy('submission').execute();
+      return query
+        .where('submission', '>', settled - newest)
+        .where('submission', '<=', settled)
+        .orderBy('submission')
+        .execute();
     },
 
     /** The journal's records of some submissions, from the last checkpoint among them on. */
@@ -140,10 +148,10 @@ export function conversationQueries(db: Db, tenant: string, totals: TenantTotals
       return (await query.executeTakeFirstOrThrow()).id;
     },
 
-    /** The batch that holds a submission's message. */
+    /** The batch that holds a submission's message. Ids have no index, and the one that is wanted is usually the newest. */
     async batchOf(uid: string, submissionId: string): Promise<number | undefined> {
       const query = db.selectFrom('submissions').select('batch').where(under(uid)).where('id', '=', submissionId);
-      return (await query.executeTakeFirst())?.batch;
+      return (await query.orderBy('seq', 'desc').limit(1).executeTakeFirst())?.batch;
     },
 
     attachment(uid: string, id: string): Promise<ConversationTables['attachments'] | undefined> {

@@ -83,6 +83,37 @@ export function viewTests(server: TestServer) {
     await until({ hasOlder: false, busy: false, messages: (await chat.history()).messages });
   });
 
+  test('loads the settlements of older messages only when it gets to them', async () => {
+    const chat = (await server.tenant()).conversation('coder');
+    for (const text of 'abcde') await chat.ask(script([{ text }]));
+    const { settlements } = await chat.history();
+    const { view, until } = watch(chat, { limit: 2 });
+    await until({ hasOlder: true, busy: false });
+    await view.loadOlder();
+    expect(Object.values(view.getSnapshot().settlements)).toEqual(settlements.slice(-2));
+    await view.loadOlder();
+    expect(Object.values(view.getSnapshot().settlements)).toEqual(settlements);
+  });
+
+  test('finds the newest messages settled at any limit, after a queue and an abort', async () => {
+    const client = await server.tenant();
+    await client.agent('careful', { approvals: { bash: 'ask' } });
+    const chat = client.conversation('careful');
+    await chat.ask(script([{ text: 'a' }]));
+    for (const command of 'bcde') await chat.send(script([bash(command)]));
+    await chat.abort();
+    await chat.ask(script([{ text: 'f' }]));
+    const all = await chat.history();
+    expect(all.settlements).toHaveLength(6);
+    for (let limit = 1; limit <= all.messages.length; limit++) {
+      const { messages, settlements } = await chat.history({ limit });
+      expect(settlements).toEqual(all.settlements.slice(-limit));
+      const settled = settlements.map(({ submissionId }) => submissionId);
+      expect(settled).toEqual(expect.arrayContaining(messages.map(({ submissionId }) => submissionId)));
+    }
+    expect((await chat.history({ limit: 1, allSettlements: true })).settlements).toEqual(all.settlements);
+  });
+
   test('has the open requests, from before it began and after', async () => {
     const client = await server.tenant();
     await client.agent('careful', { approvals: { bash: 'ask' } });

@@ -19,6 +19,9 @@ const ReadQuery = z
     limit: queryNumber(1).optional().describe('History: only the newest messages'),
     from: z.string().optional().describe('History: from this cursor to the newest message'),
     before: z.string().optional().describe('History: the page before this cursor'),
+    settlements: queryNumber(0)
+      .optional()
+      .describe('History: only the newest settlements. As many as `limit` cover its messages'),
     offset: z.string().regex(OFFSET_PATTERN, 'must be -1 or an offset that a reply gave').optional(),
     live: z.enum(['long-poll', 'sse']).optional(),
     extras: Flag.describe('1 adds usage, streamed tool input and model retries'),

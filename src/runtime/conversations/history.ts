@@ -11,6 +11,8 @@ export interface HistoryQuery {
   limit?: number;
   from?: string;
   before?: string;
+  /** How many of the newest settlements. Default: all. */
+  settlements?: number;
   withUsage?: boolean;
 }
 
@@ -28,7 +30,7 @@ export interface OpenHistory {
 export async function openHistory(
   queries: ConversationQueries,
   row: ConversationRow,
-  { limit, from, before, withUsage }: HistoryQuery,
+  { limit, from, before, settlements: wanted, withUsage }: HistoryQuery,
 ): Promise<OpenHistory> {
   const identity = { v: 1, conversationId: row.id } as const;
   if (before !== undefined) {
@@ -40,7 +42,7 @@ export async function openHistory(
   // A window always reaches back to the reply that is being written, since later chunks go to it.
   const newest = Math.min(row.messages + 1 - (limit ?? row.messages), row.reply ?? Infinity);
   const first = from === undefined ? Math.max(1, newest) : ordinalOf(from, row);
-  const settlements = (await queries.settlements(row)).map(({ body, usage }) => {
+  const settlements = (await queries.settlements(row, wanted)).map(({ body, usage }) => {
     const settlement = JSON.parse(body) as Settlement;
     return withUsage ? { ...settlement, usage: JSON.parse(usage) as Usage } : settlement;
   });
