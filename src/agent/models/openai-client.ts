@@ -2,15 +2,7 @@
 // several web streams for each call, which costs more than the rest of a turn.
 import { StringDecoder } from 'node:string_decoder';
 import { createParser, type EventSourceMessage } from 'eventsource-parser';
-import type { Exchange } from './transport.ts';
-
-interface ClientOptions {
-  apiKey: string;
-  baseURL: string;
-  /** Null takes a header out. */
-  defaultHeaders: Record<string, string | null>;
-  fetch: Exchange['fetch'];
-}
+import type { ClientOptions, Exchange } from './transport.ts';
 
 /** pi-ai reads the provider's words from `error`. */
 const refusal = (message: string, error?: unknown, status?: number): Error =>
@@ -22,9 +14,7 @@ function wordsOf(error: unknown): string {
 }
 
 async function readRefusal(exchange: Exchange, status: number): Promise<Error> {
-  const pieces: Buffer[] = [];
-  for (let piece; (piece = await exchange.read());) pieces.push(piece);
-  const text = Buffer.concat(pieces).toString();
+  const text = await exchange.text();
   try {
     const body = JSON.parse(text) as { error?: unknown };
     return refusal(`${status} ${wordsOf(body.error ?? body)}`, body.error, status);
@@ -66,16 +56,11 @@ async function* readEvents(exchange: Exchange): AsyncGenerator {
 
 function endpoint({ apiKey, baseURL, defaultHeaders, fetch: { exchange } }: ClientOptions, path: string) {
   async function send(body: unknown) {
-    const headers: Record<string, string> = {
-      accept: 'application/json',
-      'content-type': 'application/json',
-      authorization: `Bearer ${apiKey}`,
-    };
-    for (const [name, value] of Object.entries(defaultHeaders)) {
-      if (value === null) delete headers[name.toLowerCase()];
-      else headers[name.toLowerCase()] = value;
-    }
-    const status = await exchange.post(new URL(baseURL + path), headers, JSON.stringify(body));
+    const status = await exchange.postJson(
+      baseURL + path,
+      { authorization: `Bearer ${apiKey}`, ...defaultHeaders },
+      body,
+    );
     if (status >= 300) throw await readRefusal(exchange, status);
     return { data: readEvents(exchange), response: { status, headers: new Map() } };
   }

@@ -21,6 +21,14 @@ interface Route {
   idleTimeoutMs: number;
 }
 
+/** What pi-ai gives the client of a vendor. */
+export interface ClientOptions {
+  apiKey: string;
+  baseURL: string;
+  defaultHeaders: Record<string, string | null>;
+  fetch: Exchange['fetch'];
+}
+
 export class SilenceError extends Error {}
 
 /** One request and its response. It records what happened, which the SDKs would reduce to a line of text. */
@@ -67,7 +75,24 @@ export class Exchange {
     return this.#unread.shift();
   }
 
-  /** Does only what the SDKs need: a text body out, and a stream back. */
+  /** As `post`. Of headers with one name the last holds, and null takes it out. */
+  postJson(url: string, given: Record<string, string | null | undefined>, body: unknown): Promise<number> {
+    const headers: Record<string, string> = { accept: 'application/json', 'content-type': 'application/json' };
+    for (const [name, value] of Object.entries(given)) {
+      if (value === null) delete headers[name.toLowerCase()];
+      else if (value !== undefined) headers[name.toLowerCase()] = value;
+    }
+    return this.post(new URL(url), headers, JSON.stringify(body));
+  }
+
+  /** The rest of the response's body. */
+  async text(): Promise<string> {
+    const pieces: Buffer[] = [];
+    for (let piece; (piece = await this.read());) pieces.push(piece);
+    return Buffer.concat(pieces).toString();
+  }
+
+  /** Does only what Google's SDK needs: a text body out, and a stream back. */
   readonly fetch = Object.assign(
     async (url: unknown, init: RequestInit = {}): Promise<Response> => {
       const headers = Object.fromEntries(new Headers(init.headers));
