@@ -24,9 +24,11 @@ const ofTheApi = (headers: IncomingHttpHeaders) =>
 
 test("for every model, it sends what Anthropic's own package sends, and words a refusal alike", async () => {
   const sent: { url?: string; headers: IncomingHttpHeaders; body: string }[] = [];
-  const server = createServer(async (request, response) => {
-    sent.push({ url: request.url, headers: request.headers, body: await text(request) });
-    response.writeHead(400, { 'content-type': 'application/json' }).end(REFUSAL);
+  const server = createServer((request, response) => {
+    void text(request).then((body) => {
+      sent.push({ url: request.url, headers: request.headers, body });
+      response.writeHead(400, { 'content-type': 'application/json' }).end(REFUSAL);
+    });
   });
   await once(server.listen(0, '127.0.0.1'), 'listening');
   onTestFinished(() => server.close().closeAllConnections());
