@@ -1,82 +1,92 @@
 import assert from 'node:assert/strict';
-import { randomUUID } from 'node:crypto';
-import { init, start, useModel } from '../src/index.ts';
 import { cli } from '../test/support/cli.ts';
-import { script, SCRIPTED_KEY } from '../test/support/scripted-model.ts';
-import { MODEL } from '../test/support/server.ts';
-import { inTurns, ratio, timed } from './support/figures.js';
+import { CONVERSATIONS, startLibrary } from './features/conversations.js';
+import { LISTS } from './features/lists.js';
+import { WORKSPACES } from './features/workspaces.js';
+import { inTurns, ratio, shown, timed } from './support/figures.js';
 import { scratchFolder } from './support/files.js';
-import { DATABASES, openTenant } from './support/tenant.js';
+import { DATABASES, openServer } from './support/tenant.js';
 
-/** Of the message, and of its reply, which comes a word at a time. */
-const WORDS = [4, 400, 4000];
-const ROUNDS = 15;
-const WARM_UP_ROUNDS = 3;
-const BARE = 'The model alone';
+/**
+ * A feature has three `sizes` in some `unit`: small, usual, and ten times that. Off the clock, `given` makes its input
+ * once for each size and `each` adds to that before every try. Each way in that offers it is a function of the input.
+ * What that resolves with, or what `outcome` makes of it, has to be the input's `expected`, which is by default the size.
+ */
+export const FEATURES = { ...CONVERSATIONS, ...WORKSPACES, ...LISTS };
 
-function Assistant() {
-  useModel(MODEL);
-  return 'Follow the script.';
+const ROUNDS = 7;
+/** Each is a new process, so none needs warming up. */
+const COMMAND_ROUNDS = 3;
+const NO_LIMITS = { requestsPerMinute: null, openStreams: null, workspaces: null };
+
+async function succeed(args, env) {
+  const { code, stdout, stderr } = await cli(args, { env });
+  assert.equal(code, 0, stderr);
+  return stdout;
 }
 
-const wordsIn = (text) => text.match(/\bword\b/g).length;
-
-/** Each starts a new conversation, and resolves with a text that holds the whole reply. */
-const throughServer = (tenant) => ({
-  async [BARE](content) {
-    const response = await fetch(`${tenant.server.model.url}/v1/chat/completions`, {
-      method: 'POST',
-      headers: { authorization: `Bearer ${SCRIPTED_KEY}` },
-      body: JSON.stringify({ model: 'scripted', stream: true, messages: [{ role: 'user', content }] }),
-    });
-    return response.text();
-  },
-  async HTTP(body) {
-    const { path } = tenant.chat();
-    const { offset } = await (await tenant.fetch('POST', path, { kind: 'user', body })).json();
-    const events = await tenant.fetch('GET', `${path}?view=updates&live=sse&offset=${offset}`);
-    let text = '';
-    for await (const piece of events.body.pipeThrough(new TextDecoderStream()))
-      if ((text += piece).includes('submission-settled')) break;
-    return text.slice(text.indexOf('message-started'));
-  },
-  Client: async (message) => (await tenant.conversation('coder', randomUUID()).ask(message)).text,
-  async CLI(message) {
-    const env = { BULKHEAD_URL: tenant.url, BULKHEAD_TOKEN: tenant.token };
-    return (await cli(['send', '-m', message], { env })).stdout;
-  },
-});
-
-async function throughLibrary(message) {
-  const assistant = init(Assistant);
-  return (await assistant.read(await assistant.dispatch(message))).text;
+/** A tenant of its own, with raw HTTP and the command line. Both throw on a failure. */
+async function newCaller(server) {
+  const tenant = await server.tenant({ limits: NO_LIMITS, providers: ['virtual'] });
+  return {
+    tenant,
+    async http(method, path, body) {
+      const response = await tenant.fetch(method, path, body);
+      if (!response.ok) assert.fail(await response.text());
+      return response;
+    },
+    command: (...args) => succeed(args, { BULKHEAD_URL: tenant.url, BULKHEAD_TOKEN: tenant.token }),
+  };
 }
 
-/** From one message to the end of its reply, through each way in, beside asking the model with nothing between. */
-export async function* interfaces() {
+/** By way in, the median at each size. */
+async function measure(feature, inputs, ways, rounds, warmUpRounds, beside = {}) {
+  const { each = () => ({}), outcome = (_input, result) => result } = feature;
+  const attempt = (way, given) => async () => {
+    const input = { ...given, ...(await each(given)) };
+    const time = await timed(() => feature[way](input));
+    assert.deepEqual(await outcome(input, time.result), input.expected ?? input.size, `${way} at ${input.size}`);
+    input.tenant.server.model.requests.length = 0;
+    return time;
+  };
+  const cases = ways.flatMap((way) => inputs.map((input) => [`${way} ${input.size}`, attempt(way, input)]));
+  const times = await inTurns(rounds, { ...Object.fromEntries(cases), ...beside }, warmUpRounds);
+  const start = times.start?.median ?? 0;
+  return Object.fromEntries(ways.map((way) => [way, inputs.map(({ size }) => times[`${way} ${size}`].median - start)]));
+}
+
+async function rowOf(feature, server, library) {
+  using scratch = scratchFolder();
+  const inputs = [];
+  for (const size of feature.sizes) {
+    const input = { ...(await newCaller(server)), size, library, scratch: scratch.path };
+    inputs.push({ ...input, ...(await feature.given?.(input)) });
+  }
+  const ways = ['http', 'client', ...(library && feature.library ? ['library'] : [])];
+  const bareStart = { start: () => timed(() => succeed(['--version'])) };
+  const ms = {
+    ...(await measure(feature, inputs, ways, ROUNDS, 2)),
+    ...(feature.cli && (await measure(feature, inputs, ['cli'], COMMAND_ROUNDS, 0, bareStart))),
+  };
+  const figures = (way) => ms[way]?.map(shown).join(' / ') ?? '';
+  const toHttp = (way) => (ms[way] ? `${figures(way)} (${ratio(ms[way][1], ms.http[1])})` : '');
+  return {
+    Sizes: `${feature.sizes.map(shown).join(' / ')} ${feature.unit}`,
+    'HTTP, ms': figures('http'),
+    Tenfold: ratio(ms.http[2], ms.http[1]),
+    Client: toHttp('client'),
+    'CLI, less its start': toHttp('cli'),
+    Library: toHttp('library'),
+  };
+}
+
+/** Each feature through each way in. HTTP stands beside itself at a tenth of the size, and the rest beside HTTP. */
+export async function* interfaces({ features }) {
   for (const Database of DATABASES) {
     await using cleanUp = new AsyncDisposableStack();
-    const tenant = await openTenant(cleanUp, Database);
-    const ways = throughServer(tenant);
+    const server = await openServer(cleanUp, Database, { BULKHEAD_ALLOW_PRIVATE_HOSTS: '127.0.0.1' });
     // The library has no other database.
-    if (Database === 'sqlite') {
-      const dataDir = cleanUp.use(scratchFolder()).path;
-      cleanUp.use(await start({ agents: [Assistant], dataDir, env: tenant.server.model.env }));
-      ways.Library = throughLibrary;
-    }
-    const rows = Object.fromEntries(Object.keys(ways).map((Through) => [Through, { Database, Through }]));
-    for (const words of WORDS) {
-      const message = script([{ text: 'word '.repeat(words), pieces: words }]);
-      const cases = Object.entries(ways).map(([name, ask]) => [
-        name,
-        () => timed(async () => assert.equal(wordsIn(await ask(message)), words)),
-      ]);
-      const times = await inTurns(ROUNDS, Object.fromEntries(cases), WARM_UP_ROUNDS);
-      for (const [name, { median }] of Object.entries(times)) {
-        rows[name][`${words} words, ms`] = median;
-        rows[name][`Ratio at ${words}`] = ratio(median, times[BARE].median);
-      }
-    }
-    yield* Object.values(rows);
+    const library = Database === 'sqlite' && (await startLibrary(cleanUp, server.model.env));
+    for (const Feature of features) yield { Feature, Database, ...(await rowOf(FEATURES[Feature], server, library)) };
   }
 }

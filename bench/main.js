@@ -1,4 +1,4 @@
-// `npm run bench -- [NAME…] [--repo PATH] [--minutes N]`. docs/performance.md has the method.
+// `npm run bench -- [NAME…] [--repo PATH] [--minutes N] [--feature NAME]…`. docs/performance.md has the method.
 import { availableParallelism, cpus, loadavg, totalmem } from 'node:os';
 import { resolve } from 'node:path';
 import { parseArgs } from 'node:util';
@@ -9,7 +9,7 @@ import { failover } from './failover.ts';
 import { bucket } from './bucket.js';
 import { fork } from './fork.js';
 import { history } from './history.js';
-import { interfaces } from './interfaces.js';
+import { FEATURES, interfaces } from './interfaces.js';
 import { keystroke } from './keystroke.js';
 import { repo } from './repo.js';
 import { review } from './review.js';
@@ -54,7 +54,7 @@ const BENCHMARKS = {
 
 function refuse(problem) {
   console.error(
-    `${problem}\nUsage: npm run bench -- [${Object.keys(BENCHMARKS).join('] [')}] [--repo PATH] [--minutes N]`,
+    `${problem}\nUsage: npm run bench -- [${Object.keys(BENCHMARKS).join('] [')}] [--repo PATH] [--minutes N] [--feature NAME]…`,
   );
   process.exit(1);
 }
@@ -62,7 +62,8 @@ function refuse(problem) {
 function readArguments() {
   try {
     return parseArgs({
-      options: { repo: { type: 'string' }, minutes: { type: 'string', default: '30' } },
+      options: {
+ repo: { type: 'string' }, minutes: { type: 'string', default: '30' }, feature: { type: 'string', multiple: true, default: Object.keys(FEATURES) } },
       allowPositionals: true,
     });
   } catch (error) {
@@ -72,6 +73,8 @@ function readArguments() {
 
 const { values, positionals } = readArguments();
 for (const name of positionals) if (!Object.hasOwn(BENCHMARKS, name)) refuse(`There is no benchmark "${name}".`);
+for (const name of values.feature)
+  if (!Object.hasOwn(FEATURES, name)) refuse(`There is no feature "${name}". There are: ${Object.keys(FEATURES).join(', ')}.`);
 const minutes = Number(values.minutes);
 if (!Number.isFinite(minutes) || minutes < 1) refuse('--minutes takes a number, of 1 or more.');
 if (process.platform !== 'linux') refuse('The benchmarks need Linux, for /proc and for jails.');
@@ -83,6 +86,7 @@ const options = {
   // npm runs a script in the package's folder, and says where it was called.
   repoPath: values.repo && resolve(process.env.INIT_CWD ?? '.', values.repo),
   minutes,
+  features: values.feature,
 };
 
 const machine = `${availableParallelism()} × ${cpus()[0].model}, ${Math.round(totalmem() / 2 ** 30)} GB`;

@@ -13,6 +13,8 @@ export const scratchFolder = () => mkdtempDisposableSync(join(tmpdir(), 'bulkhea
 export const run = async (cwd, program, ...args) =>
   (await promisify(execFile)(program, args, { cwd, env: GIT_ENV, maxBuffer: 2 ** 28 })).stdout;
 
+export const bytesOf = async (body) => Buffer.from(await body.arrayBuffer());
+
 export const pathOfFile = (n) => `package${Math.floor(n / 1000)}/module${Math.floor(n / 25)}/file${n}.ts`;
 
 /** Source files of about 2 KB, no two alike, 25 to a folder. */
