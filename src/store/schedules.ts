@@ -137,13 +137,6 @@ export function dueScheduleQueries({ db, forUpdate }: Database) {
   const findAny = preparedRow((_db, now: number) => sql`select 1 from schedules where ${isDue(now)} limit 1`);
 
   return {
-    /** During an upgrade, a server that knows nothing of `held` may have resumed a tenant. */
-    async releaseStrays(): Promise<void> {
-      await sql`
-        update schedules set held = 0
-        where held = 1 and tenant in (select id from tenants where state = 'active')`.execute(db);
-    },
-
     /**
      * Moves some due schedules on, in one commit with their firings and jobs. Servers that do so at once get different
      * rows. Resolves with the tenants of those that it moved.

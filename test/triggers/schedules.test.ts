@@ -177,17 +177,6 @@ describeDatabases('a schedule', (database) => {
     await states(tenant).toEqual(['completed']);
   });
 
-  test('that an older server left held is released, unless its tenant is still suspended', async () => {
-    const [tenant, suspended] = await Promise.all([server.tenant(), server.tenant()]);
-    for (const each of [tenant, suspended]) await put(each);
-    await server.admin.call('suspendTenant', { params: { tenant: suspended.id } });
-    await rewind(tenant, { next_at: yearsBefore(1), held: 1 });
-    const { store } = server.installation;
-    await store.dueSchedules.releaseStrays();
-    await states(tenant).toEqual(['completed']);
-    expect(await store.forTenant(suspended.id).schedules.get('job')).toMatchObject({ held: 1 });
-  });
-
   test('gives a token no right that it lacks', async () => {
     const tenant = await server.tenant();
     const only = async (...scopes) =>

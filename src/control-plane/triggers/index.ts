@@ -39,11 +39,7 @@ export function openTriggers(parts: TriggerParts, cleanUp: AsyncDisposableStack)
   outbox.define(FIRING_JOB, firingJob(parts));
   outbox.define(DELIVERY_JOB, deliveryJob(parts));
   const pass = (signal: AbortSignal) => fireDueSchedules(parts, signal);
-  const release = () => parts.store.dueSchedules.releaseStrays();
-  const chores = [
-    { name: 'look for due schedules', everyMs: 1000, firstAfterMs: 1000, pass },
-    { name: 'release the schedules of resumed tenants', everyMs: 600_000, firstAfterMs: 60_000, pass: release },
-  ];
-  for (const chore of chores) cleanUp.adopt(repeat(chore, parts.logger), (repeating) => repeating.stop());
+  const chore = { name: 'look for due schedules', everyMs: 1000, firstAfterMs: 1000, pass };
+  cleanUp.adopt(repeat(chore, parts.logger), (repeating) => repeating.stop());
   return { schedules: new Schedules(parts), webhooks: new Webhooks(parts, outbox) };
 }
