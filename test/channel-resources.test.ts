@@ -125,8 +125,9 @@ test("budgets and the tenant's limits hold, and a stop gets through them", async
 test('a call that is too long to show has no button, and nothing in one that is shown can hide', async () => {
   const channel = await open(slack);
   await channel.tenant.agent('coder', { approvals: { '*': 'ask' } });
-  const [shown] = await channel.posts(await channel.ask([call('bash', { command: 'ls \u202E```\u{E0041}' })]));
-  expect(shown!.text).toContain(String.raw`ls \u202e\u0060` + '``' + String.raw`\udb40\udc41`);
+  const command = 'ls \u202E```\u{E0041}\u3164\u{E0100}';
+  const [shown] = await channel.posts(await channel.ask([call('bash', { command })]));
+  expect(shown!.text).toContain(String.raw`ls \u202e\u0060` + '``' + String.raw`\udb40\udc41\u3164\udb40\udd00`);
 
   const posts = await channel.posts(await channel.ask([call('bash', { command: 'x'.repeat(40_000) })]), 11);
   expect(posts.at(-1)!.text).toContain('too long to show');

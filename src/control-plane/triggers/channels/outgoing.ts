@@ -1,6 +1,7 @@
 import { clock } from '../../../platform/clock.ts';
 import { BulkheadError, ERROR_STATUS } from '../../../protocol/errors.ts';
 import type { Request } from '../../../protocol/requests.ts';
+import { UNSEEN } from '../../../protocol/unseen.ts';
 import type { Job } from '../../../runtime/outbox/job.ts';
 import { codeOf } from './commands.ts';
 import { toPosts } from './format/posts.ts';
@@ -13,11 +14,14 @@ interface Words {
   buttons?: ChannelButton[];
 }
 
+const escaped = (text: string): string =>
+  text.replaceAll(/[^]/g, (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, '0')}`);
+
 /** Whoever approves must see what will run, so nothing in it may hide, turn a line around or end the block. */
 const shown = (input: unknown): string =>
-  JSON.stringify(input ?? null, null, 2).replaceAll(/[\p{Cf}\p{Zl}\p{Zp}\x7F-\x9F]|`(?=``)/gu, (hidden) =>
-    hidden.replaceAll(/[^]/g, (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, '0')}`),
-  );
+  JSON.stringify(input ?? null, null, 2)
+    .replaceAll(UNSEEN, escaped)
+    .replaceAll(/`(?=``)/g, escaped);
 
 function askFor({ id, tool, input }: Request, spell: (command: string) => string, how: string): Words {
   const [approve, deny] = [`approve ${codeOf(id)}`, `deny ${codeOf(id)}`];
