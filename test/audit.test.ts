@@ -1,6 +1,7 @@
 import { sql } from 'kysely';
 import { expect, test } from 'vitest';
 import { Client } from '../src/client/index.ts';
+import { ENTRIES_PER_SLICE } from '../src/store/audit.ts';
 import { cli } from './support/cli.ts';
 import { useDatabaseOf } from './support/database.ts';
 import { bash, describeDatabases, eventually, useServer, type TestTenant } from './support/server.ts';
@@ -62,6 +63,21 @@ describeDatabases('the audit log', (kind) => {
     const { at } = log[2]!;
     expect(await logOf(tenant, { since: at })).toEqual(log.filter((entry) => entry.at >= at));
     expect(await logOf(tenant, { until: at })).toEqual(log.filter((entry) => entry.at < at));
+  });
+
+  test('a search through a long log finds each entry once, on either side of where it pauses', async () => {
+    const tenant = await bare();
+    const total = 3 * ENTRIES_PER_SLICE;
+    const rare = [total, total - ENTRIES_PER_SLICE + 1, total - ENTRIES_PER_SLICE, 1];
+    await sql`
+      with recursive numbers (n) as (select 1 union all select n + 1 from numbers where n < ${sql.lit(total)})
+      insert into audit (tenant, id, at, action, actor, about, target, details)
+      select ${tenant.id}, 'aud_1' || (100000000 + n), n, 'token.create', '{}', null,
+        case when n in (${sql.raw(rare.join())}) then 'rare' else 'common' end, '{}' from numbers`.execute(database.db);
+    for (const limit of [1, 3, 100]) {
+      const found = await Array.fromAsync(tenant.items('listAudit', { query: { target: 'rare', limit } }));
+      expect(found.map(({ at }) => at)).toEqual(rare);
+    }
   });
 
   test('records a decision over HTTP and over a WebSocket alike', async () => {

@@ -1,4 +1,5 @@
-import { sql } from 'kysely';
+import { setImmediate as nextTurn } from 'node:timers/promises';
+import { sql, type RawBuilder } from 'kysely';
 import type { AdminAuditFilter, AuditActor, AuditEntry } from '../protocol/audit.ts';
 import type { Page } from '../protocol/common.ts';
 import { toPage } from './paging.ts';
@@ -55,43 +56,74 @@ const TARGET = sql<string | null>`coalesce(a.target, o.target)`;
 const OUTCOME = sql<AuditEntry['outcome']>`
   case when o.id is null then 'unknown' when o.error is null then 'succeeded' else 'failed' end`;
 
+/** No index serves a filter, and SQLite answers on the event loop. So a search reads this many entries at a time. */
+export const ENTRIES_PER_SLICE = 2000;
+
+function conditionsOf({ tenant, target, outcome, action, actor }: AdminAuditFilter): RawBuilder<boolean>[] {
+  return [
+    tenant && sql<boolean>`about = ${tenant}`,
+    target && sql<boolean>`${TARGET} = ${target}`,
+    outcome && sql<boolean>`${OUTCOME} = ${outcome}`,
+    action && sql<boolean>`substr(action || '.', 1, ${action.length + 1}) = ${`${action}.`}`,
+    // "like" would ignore letter case on SQLite.
+    actor && sql<boolean>`replace(actor, ${`:${JSON.stringify(actor)}`}, '') != actor`,
+  ].filter((condition) => typeof condition === 'object');
+}
+
 export function auditQueries(db: Db, log: string) {
+  /** Newest first, from `low` up to but without `high`. */
+  const between = (low: string, high: string) =>
+    db
+      .selectFrom('audit as a')
+      .where('a.tenant', '=', log)
+      .where('a.id', '>=', low)
+      .where('a.id', '<', high)
+      .orderBy('a.id', 'desc');
+
+  async function read(
+    low: string,
+    high: string,
+    conditions: RawBuilder<boolean>[],
+    limit: number,
+  ): Promise<AuditEntry[]> {
+    const rows = await between(low, high)
+      // Given no range here, Postgres may read all of the outcomes for each slice.
+      .leftJoin('audit_outcomes as o', (join) =>
+        join.onRef('o.tenant', '=', 'a.tenant').onRef('o.id', '=', 'a.id').on('o.id', '>=', low).on('o.id', '<', high),
+      )
+      .select(['a.id', 'a.at', 'action', 'actor', 'about', 'a.details', 'o.details as more', 'error'])
+      .select([TARGET.as('target'), OUTCOME.as('outcome')])
+      .where((where) => where.and(conditions))
+      .limit(limit)
+      .execute();
+    return rows.map(({ id, at, action, actor, about, target, details, more, outcome, error }) => ({
+      id,
+      at,
+      action,
+      actor: JSON.parse(actor) as AuditActor,
+      tenant: about,
+      target,
+      details: { ...(JSON.parse(details) as object), ...(JSON.parse(more ?? '{}') as object) },
+      outcome,
+      error: error ?? undefined,
+    }));
+  }
+
   return {
-    async list(filter: AdminAuditFilter): Promise<Page<AuditEntry>> {
-      const { after, limit, action, actor, target, outcome, since, until, tenant } = filter;
-      let query = db
-        .selectFrom('audit as a')
-        .leftJoin('audit_outcomes as o', (join) => join.onRef('o.tenant', '=', 'a.tenant').onRef('o.id', '=', 'a.id'))
-        .select(['a.id', 'a.at', 'action', 'actor', 'about', 'a.details', 'o.details as more', 'error'])
-        .select([TARGET.as('target'), OUTCOME.as('outcome')])
-        .where('a.tenant', '=', log);
-      if (after !== undefined) query = query.where('a.id', '<', after);
-      if (since !== undefined) query = query.where('a.id', '>', firstIdAt(since));
-      if (until !== undefined) query = query.where('a.id', '<', firstIdAt(until));
-      if (tenant !== undefined) query = query.where('about', '=', tenant);
-      if (target !== undefined) query = query.where(TARGET, '=', target);
-      if (outcome !== undefined) query = query.where(OUTCOME, '=', outcome);
-      if (action !== undefined)
-        query = query.where(sql`substr(action || '.', 1, ${action.length + 1})`, '=', `${action}.`);
-      // "like" would ignore letter case on SQLite.
-      if (actor !== undefined)
-        query = query.where(sql<boolean>`replace(actor, ${`:${JSON.stringify(actor)}`}, '') != actor`);
-      const rows = await query
-        .orderBy('a.id', 'desc')
-        .limit(limit + 1)
-        .execute();
-      const entries = rows.map(({ id, at, action, actor, about, target, details, more, outcome, error }) => ({
-        id,
-        at,
-        action,
-        actor: JSON.parse(actor) as AuditActor,
-        tenant: about,
-        target,
-        details: { ...(JSON.parse(details) as object), ...(JSON.parse(more ?? '{}') as object) },
-        outcome,
-        error: error ?? undefined,
-      }));
-      return toPage(entries, limit, ({ id }) => id);
+    async list(filter: AdminAuditFilter, signal?: AbortSignal): Promise<Page<AuditEntry>> {
+      const { after, limit, since = 0, until = Infinity } = filter;
+      const [start, end, conditions] = [firstIdAt(since), firstIdAt(until), conditionsOf(filter)];
+      const entries: AuditEntry[] = [];
+      for (let high = after !== undefined && after < end ? after : end; ; await nextTurn(undefined, { signal })) {
+        const edge = between(start, high)
+          .select('id')
+          .limit(1)
+          .offset(ENTRIES_PER_SLICE - 1);
+        const low = conditions.length > 0 ? (await edge.executeTakeFirst())?.id : undefined;
+        entries.push(...(await read(low ?? start, high, conditions, limit + 1 - entries.length)));
+        if (low === undefined || entries.length > limit) return toPage(entries, limit, ({ id }) => id);
+        high = low;
+      }
     },
   };
 }

@@ -5,11 +5,11 @@ import type { Services } from '../services.ts';
 
 export function auditHandlers({ store, tenants }: Services): Handlers<keyof typeof auditRoutes> {
   return {
-    listAudit: ({ tenant, query }) => store.forTenant(tenant).audit.list(query),
-    async listTenantAudit({ params, query }) {
+    listAudit: ({ tenant, query, signal }) => store.forTenant(tenant).audit.list(query, signal),
+    async listTenantAudit({ params, query, signal }) {
       await tenants.get(params.tenant);
-      return store.forTenant(params.tenant).audit.list(query);
+      return store.forTenant(params.tenant).audit.list(query, signal);
     },
-    listAdminAudit: ({ query }) => store.forTenant(ADMIN_LOG).audit.list(query),
+    listAdminAudit: ({ query, signal }) => store.forTenant(ADMIN_LOG).audit.list(query, signal),
   };
 }
