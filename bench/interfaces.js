@@ -1,5 +1,6 @@
 import assert from 'node:assert/strict';
 import { cli } from '../test/support/cli.ts';
+import { startEndpoints } from '../test/support/endpoint.ts';
 import { CONVERSATIONS, startLibrary } from './features/conversations.js';
 import { LISTS } from './features/lists.js';
 import { WORKSPACES } from './features/workspaces.js';
@@ -9,8 +10,9 @@ import { DATABASES, openServer } from './support/tenant.js';
 
 /**
  * A feature has three `sizes` in some `unit`: small, usual, and ten times that. Off the clock, `given` makes its input
- * once for each size and `each` adds to that before every try. Each way in that offers it is a function of the input.
- * What that resolves with, or what `outcome` makes of it, has to be the input's `expected`, which is by default the size.
+ * once for each size, `settle` follows those, and `each` adds to the input before every try.
+ * Each way in that offers it is a function of the input. What that resolves with, or what `outcome` makes of it, has to
+ * be the input's `expected`, which is by default the size.
  */
 export const FEATURES = { ...CONVERSATIONS, ...WORKSPACES, ...LISTS };
 
@@ -43,7 +45,7 @@ async function newCaller(server) {
 async function measure(feature, inputs, ways, rounds, warmUpRounds, beside = {}) {
   const { each = () => ({}), outcome = (_input, result) => result } = feature;
   const attempt = (way, given) => async () => {
-    const input = { ...given, ...(await each(given)) };
+    const input = { ...given, ...(await each(given, way)) };
     const time = await timed(() => feature[way](input));
     assert.deepEqual(await outcome(input, time.result), input.expected ?? input.size, `${way} at ${input.size}`);
     input.tenant.server.model.requests.length = 0;
@@ -55,14 +57,15 @@ async function measure(feature, inputs, ways, rounds, warmUpRounds, beside = {})
   return Object.fromEntries(ways.map((way) => [way, inputs.map(({ size }) => times[`${way} ${size}`].median - start)]));
 }
 
-async function rowOf(feature, server, library) {
+async function rowOf(feature, server, shared) {
   using scratch = scratchFolder();
   const inputs = [];
   for (const size of feature.sizes) {
-    const input = { ...(await newCaller(server)), size, library, scratch: scratch.path };
+    const input = { ...(await newCaller(server)), ...shared, size, scratch: scratch.path };
     inputs.push({ ...input, ...(await feature.given?.(input)) });
   }
-  const ways = ['http', 'client', ...(library && feature.library ? ['library'] : [])];
+  await feature.settle?.(server);
+  const ways = ['http', 'client', ...(shared.library && feature.library ? ['library'] : [])];
   const bareStart = { start: () => timed(() => succeed(['--version'])) };
   const ms = {
     ...(await measure(feature, inputs, ways, ROUNDS, 2)),
@@ -84,9 +87,11 @@ async function rowOf(feature, server, library) {
 export async function* interfaces({ features }) {
   for (const Database of DATABASES) {
     await using cleanUp = new AsyncDisposableStack();
-    const server = await openServer(cleanUp, Database, { BULKHEAD_ALLOW_PRIVATE_HOSTS: '127.0.0.1' });
+    const endpoints = cleanUp.use(await startEndpoints());
+    const server = await openServer(cleanUp, Database, { BULKHEAD_ALLOW_PRIVATE_HOSTS: endpoints.host });
     // The library has no other database.
     const library = Database === 'sqlite' && (await startLibrary(cleanUp, server.model.env));
-    for (const Feature of features) yield { Feature, Database, ...(await rowOf(FEATURES[Feature], server, library)) };
+    for (const Feature of features)
+      yield { Feature, Database, ...(await rowOf(FEATURES[Feature], server, { library, endpoints })) };
   }
 }

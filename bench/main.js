@@ -63,7 +63,10 @@ function readArguments() {
   try {
     return parseArgs({
       options: {
- repo: { type: 'string' }, minutes: { type: 'string', default: '30' }, feature: { type: 'string', multiple: true, default: Object.keys(FEATURES) } },
+        repo: { type: 'string' },
+        minutes: { type: 'string', default: '30' },
+        feature: { type: 'string', multiple: true, default: Object.keys(FEATURES) },
+      },
       allowPositionals: true,
     });
   } catch (error) {
@@ -74,7 +77,8 @@ function readArguments() {
 const { values, positionals } = readArguments();
 for (const name of positionals) if (!Object.hasOwn(BENCHMARKS, name)) refuse(`There is no benchmark "${name}".`);
 for (const name of values.feature)
-  if (!Object.hasOwn(FEATURES, name)) refuse(`There is no feature "${name}". There are: ${Object.keys(FEATURES).join(', ')}.`);
+  if (!Object.hasOwn(FEATURES, name))
+    refuse(`There is no feature "${name}". There are: ${Object.keys(FEATURES).join(', ')}.`);
 const minutes = Number(values.minutes);
 if (!Number.isFinite(minutes) || minutes < 1) refuse('--minutes takes a number, of 1 or more.');
 if (process.platform !== 'linux') refuse('The benchmarks need Linux, for /proc and for jails.');

@@ -95,9 +95,10 @@ export const WORKSPACES = {
   'file-up': {
     ...FILES,
     given: empty,
-    each(input) {
+    each(input, way) {
       const [file, expected] = [newPath(input), randomBytes(input.size * 1000)];
-      writeFileSync(file, expected);
+      // The database's next flush would wait for this file too.
+      if (way === 'cli') writeFileSync(file, expected);
       return { file, expected };
     },
     http: ({ http, workspace, expected }) => http('PUT', `${pathOf(workspace)}/files/data`, expected),
