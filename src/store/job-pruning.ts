@@ -5,6 +5,11 @@ import type { Db } from './schema.ts';
 
 const AT_ONCE = 1000;
 
+export interface Period {
+  from: number;
+  to: number;
+}
+
 const isIn = ({ tenant, kind }: Queue) => sql`tenant = ${tenant} and kind = ${kind}`;
 const HAS_ENDED = sql`state != 'pending'`;
 const IS_UNDONE = sql`state != 'done' and runner is null`;
@@ -34,12 +39,19 @@ export function jobPruningQueries(db: Db) {
   return {
     deleteEnded: (before: number, signal: AbortSignal) => remove(sql`ended_at < ${before}`, HAS_ENDED, signal),
 
-    async queuesLongerThan(length: number): Promise<Queue[]> {
-      const query = sql<Queue>`select tenant, kind from jobs group by tenant, kind having count(*) > ${length}`;
-      return (await query.execute(db)).rows;
+    /** With `periods`, looks only at the queues that have a job which is pending, or which ended in one of them. */
+    async queuesLongerThan(length: number, periods?: readonly Period[]): Promise<Queue[]> {
+      const queuesWith = (which: RawBuilder<unknown>) => sql`select distinct tenant, kind from jobs where ${which}`;
+      const jobs = periods
+        ? [sql`ended_at is null`, ...periods.map(({ from, to }) => sql`ended_at between ${from} and ${to}`)]
+        : [sql`true`];
+      const { rows } = await sql<Queue>`
+        select tenant, kind from (${sql.join(jobs.map(queuesWith), sql` union `)}) queues
+        where (select count(*) from jobs where tenant = queues.tenant and kind = queues.kind) > ${length}`.execute(db);
+      return rows;
     },
 
-    /** Of those that ended in this state, deletes all but the `kept` newest, and those that ended after `through`. */
+    /** Of those that ended in this state, spares the `kept` newest and any that ended after `through`. */
     async trimEnded(
       queue: Queue,
       { state, kept, through = Infinity }: { state: JobState; kept: number; through?: number },

@@ -1,6 +1,6 @@
 // No tenant's jobs grow without limit.
 import { sql } from 'kysely';
-import { expect, test } from 'vitest';
+import { expect, test, vi } from 'vitest';
 import { POST_JOB } from '../../src/control-plane/triggers/channels/parts.ts';
 import { deliveryJob, MAX_UNDELIVERED } from '../../src/control-plane/triggers/webhooks/delivery.ts';
 import { createLogger } from '../../src/platform/logger.ts';
@@ -37,14 +37,16 @@ describeDatabases("a tenant's jobs", (database) => {
     return Object.fromEntries(rows.map(({ state, count, key }) => [state, [Number(count), +key.slice(4) - FIRST]]));
   }
 
-  /** As the server does once a minute. */
-  function prune() {
+  function newOutbox() {
     const { store } = server.installation;
     const outbox = new Outbox({ store, runner: 'pruner', logger });
     outbox.define('plain', { run: async () => {} });
     outbox.define(DELIVERY_JOB, deliveryJob({ store, audit: new Audit(store, logger) } as never));
-    return outbox.prune(new AbortController().signal);
+    return outbox;
   }
+
+  /** As the server does once a minute. */
+  const prune = (outbox = newOutbox()) => outbox.prune(new AbortController().signal);
 
   test('of those that have ended, the newest and the recent are kept, and all that wait', async () => {
     const [{ id }, busy] = await Promise.all([server.tenant(), server.tenant()]);
@@ -54,6 +56,21 @@ describeDatabases("a tenant's jobs", (database) => {
     await prune();
     expect(await kept(id, 'plain')).toEqual({ done: [MAX_KEPT, 1500], pending: [2, 20_000] });
     expect(await kept(busy.id, 'plain')).toEqual({ done: [MAX_KEPT + 5, 0] });
+  });
+
+  test('a later pass finds a queue that has grown since, and one whose jobs have only aged', async () => {
+    const [grown, aged, outbox] = [await server.tenant(), await server.tenant(), newOutbox()];
+    await fill(grown.id, 'plain', { state: 'done', count: MAX_KEPT });
+    await fill(aged.id, 'plain', { state: 'done', count: MAX_KEPT + 5, endedAt: Date.now() - MIN_KEEP_MS / 2 });
+    await prune(outbox);
+    await fill(grown.id, 'plain', { state: 'done', count: 3, from: MAX_KEPT, endedAt: Date.now() - 10 });
+    await prune(outbox);
+    expect(await kept(grown.id, 'plain')).toEqual({ done: [MAX_KEPT, 3] });
+    expect(await kept(aged.id, 'plain')).toEqual({ done: [MAX_KEPT + 5, 0] });
+
+    vi.useFakeTimers({ toFake: ['Date'], now: Date.now() + 0.75 * MIN_KEEP_MS });
+    await prune(outbox).finally(() => vi.useRealTimers());
+    expect(await kept(aged.id, 'plain')).toEqual({ done: [MAX_KEPT, 5] });
   });
 
   test("a webhook's log drops an undelivered event only beyond its cap, and says so", async () => {

@@ -21,6 +21,9 @@ export const MIN_KEEP_MS = 3_600_000;
 /** With so many of a tenant's jobs waiting, events that would add to them are refused. */
 export const MAX_WAITING = 10_000;
 
+/** How long after the time that it names a job's end may be committed. */
+const LATE_MS = 60_000;
+
 const EVERY_TENANT = '*';
 /** For more tenants, Postgres can think the search costly enough to compile it, which takes longer than a look at all. */
 const MAX_NAMED = 16;
@@ -54,6 +57,7 @@ export class Outbox {
   #passes: Promise<void> = Promise.resolve();
   #next: Promise<void> | undefined;
   #draining = false;
+  #prunedAt: number | undefined;
 
   readonly chores: Chore[] = [
     { name: 'look for jobs', everyMs: 1000, pass: () => this.#passSoon(EVERY_TENANT) },
@@ -107,16 +111,21 @@ export class Outbox {
 
   async prune(signal: AbortSignal): Promise<void> {
     const { jobPruning } = this.#store;
-    await jobPruning.deleteEnded(clock.now() - KEEP_MS, signal);
-    for (const queue of await jobPruning.queuesLongerThan(MAX_KEPT)) {
+    const [last, now] = [this.#prunedAt, clock.now()];
+    // A queue has more to lose only if its jobs have ended since the last pass, or have come of age since then.
+    const periods =
+      last === undefined ? undefined : [0, MIN_KEEP_MS].map((age) => ({ from: last - LATE_MS - age, to: now - age }));
+    await jobPruning.deleteEnded(now - KEEP_MS, signal);
+    for (const queue of await jobPruning.queuesLongerThan(MAX_KEPT, periods)) {
       await nextTurn();
       const kind = this.#kindOf(queue);
       if (!kind || signal.aborted) continue;
       if (kind.trim) await kind.trim(queue, signal);
       else
         for (const state of ['done', 'failed', 'cancelled'] as const)
-          await jobPruning.trimEnded(queue, { state, kept: MAX_KEPT, through: clock.now() - MIN_KEEP_MS }, signal);
+          await jobPruning.trimEnded(queue, { state, kept: MAX_KEPT, through: now - MIN_KEEP_MS }, signal);
     }
+    if (!signal.aborted) this.#prunedAt = now;
   }
 
   /** Takes no more jobs, waits for those that are running, and on `giveUp` hands the rest over. */
