@@ -1,10 +1,10 @@
 import { z } from 'zod';
 import { Budget } from './budgets.ts';
 import { Name, Time, VariableName } from './common.ts';
+import { HOUR_MS } from './durations.ts';
 import { SandboxChoice } from './sandboxes.ts';
 import { SkillDefinition } from './skills.ts';
 
-const HOUR_MS = 3_600_000;
 export const DEFAULT_WAIT_MS = 24 * HOUR_MS;
 
 export const ThinkingLevel = z.enum(['off', 'minimal', 'low', 'medium', 'high', 'xhigh', 'max']);

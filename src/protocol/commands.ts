@@ -1,8 +1,8 @@
 import { z } from 'zod';
 import { Id, textWithoutNul, Time } from './common.ts';
+import { HOUR_MS } from './durations.ts';
 import { Environment } from './sandboxes.ts';
 
-const HOUR_MS = 3_600_000;
 export const MAX_COMMAND_MS = 24 * HOUR_MS;
 export const MAX_COMMAND_BODY_BYTES = 16 * 1024 * 1024;
 /** What a buffered command returns of each stream: its end. */

@@ -29,11 +29,18 @@ export const Label = z
 /** An id that the server made. Any other text of this form is simply not found. */
 export const Id = z.string().regex(/^[\w-]{1,64}$/, 'must be an id that a reply gave');
 
+export const LAST_TIME = Date.UTC(9999, 0);
+
 export const Time = z.number().describe('Milliseconds since 1970');
+
+export const IdempotencyKey = z.string().min(1).max(256);
 
 /** A whole number in a query string. */
 export const queryNumber = (min: number, max = Number.MAX_SAFE_INTEGER) =>
   z.string().regex(/^\d+$/, 'must be a whole number').transform(Number).pipe(z.number().min(min).max(max));
+
+/** How long a long poll waits, in a query string. */
+export const queryWaitMs = queryNumber(0, 60_000);
 
 /** A yes or no in a query string. */
 export const Flag = z.stringbool({ truthy: ['1', 'true'], falsy: ['0', 'false'] }).default(false);

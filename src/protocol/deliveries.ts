@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { JsonSchema } from './agents.ts';
 import { Budget } from './budgets.ts';
+import { IdempotencyKey } from './common.ts';
 import { Labels, Owner } from './owners.ts';
 import { WorkspaceSource } from './sandboxes.ts';
 
@@ -65,7 +66,7 @@ const common = {
     "For this message alone. It can only lower the agent's and the conversation's caps",
   ),
   uid: z.string().nullish().describe('A string: only to that incarnation. Null: only if the conversation is new'),
-  idempotencyKey: z.string().min(1).max(256).optional(),
+  idempotencyKey: IdempotencyKey.optional(),
 };
 
 export const Delivery = z

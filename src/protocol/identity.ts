@@ -1,10 +1,8 @@
 import { z } from 'zod';
 import { Id, Label, Name, Time } from './common.ts';
+import { DAY_MS, HOUR_MS } from './durations.ts';
 import { Owner } from './owners.ts';
 import { SCOPES, type Scope } from './scopes.ts';
-
-const HOUR_MS = 3_600_000;
-const DAY_MS = 24 * HOUR_MS;
 
 export const API_KEY_PREFIX = 'bhk_';
 export const MAX_EXCHANGED_MS = DAY_MS;

@@ -1,8 +1,8 @@
 import { z } from 'zod';
 import { Time } from './common.ts';
+import { MINUTE_MS } from './durations.ts';
 
 export const MAX_PREVIEWS = 20;
-const MINUTE_MS = 60_000;
 export const DEFAULT_LINK_MS = 60 * MINUTE_MS;
 const MAX_LINK_MS = 7 * 24 * 60 * MINUTE_MS;
 

@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { Caps } from './budgets.ts';
-import { Id, Name, textWithoutNul, Time, VariableName } from './common.ts';
+import { Id, IdempotencyKey, Name, textWithoutNul, Time, VariableName } from './common.ts';
 import type { ErrorBody } from './errors.ts';
 import { AnyCaseSeverity, ReviewReport } from './reviews.ts';
 import { GitSource } from './sandboxes.ts';
@@ -48,7 +48,7 @@ const requestFields = {
 export const NewReview = z
   .strictObject({
     ...requestFields,
-    idempotencyKey: z.string().min(1).max(256).optional().describe('A repeat with this key returns the first review'),
+    idempotencyKey: IdempotencyKey.optional().describe('A repeat with this key returns the first review'),
   })
   .refine(({ git, pullRequest }) => !git !== !pullRequest, 'give either git or pullRequest')
   .refine(({ post, pullRequest }) => !post || pullRequest, 'only a pullRequest can be posted on')

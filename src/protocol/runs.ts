@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { Budget } from './budgets.ts';
-import { Name, Time } from './common.ts';
+import { IdempotencyKey, Name, Time } from './common.ts';
 import type { ErrorBody } from './errors.ts';
 import { Outcome } from './messages.ts';
 import { Labels, Owner } from './owners.ts';
@@ -16,7 +16,7 @@ export const NewRun = z.strictObject({
   budget: Budget.optional().describe("It can only lower the workflow's own caps"),
   owner: Owner.optional(),
   labels: Labels.optional(),
-  idempotencyKey: z.string().min(1).max(256).optional().describe('A repeat with this key returns the first run'),
+  idempotencyKey: IdempotencyKey.optional().describe('A repeat with this key returns the first run'),
 });
 export type NewRun = z.infer<typeof NewRun>;
 

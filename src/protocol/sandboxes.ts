@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import { Id, Name, textWithoutNul, VariableName } from './common.ts';
+import { HOUR_MS } from './durations.ts';
 import { BulkheadError } from './errors.ts';
 import { Network } from './network.ts';
 
@@ -53,7 +54,6 @@ export const SandboxOptions = z.strictObject({
 });
 export type SandboxOptions = z.infer<typeof SandboxOptions>;
 
-const HOUR_MS = 3_600_000;
 export const MAX_SERVICES = 16;
 
 const shellCommand = textWithoutNul(16_384).min(1);

@@ -1,13 +1,11 @@
 import { z } from 'zod';
 import { JsonSchema } from './agents.ts';
 import { Budget } from './budgets.ts';
-import { Id, Label, Name, Time } from './common.ts';
+import { Id, Label, LAST_TIME, Name, Time } from './common.ts';
 import type { ErrorBody } from './errors.ts';
 import { Outcome } from './messages.ts';
 import { Labels, Owner } from './owners.ts';
 import { WorkspaceSource } from './sandboxes.ts';
-
-const LAST_TIME = Date.UTC(9999, 0);
 
 const fields = {
   cron: z.string().trim().max(256).optional().describe('Five fields, such as `30 9 * * MON-FRI`, or such as `@daily`'),

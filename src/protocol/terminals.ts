@@ -1,9 +1,9 @@
 import { z } from 'zod';
 import { CommandState, MAX_COMMAND_MS, NewCommand } from './commands.ts';
 import { Id, queryNumber, Time } from './common.ts';
+import { MINUTE_MS } from './durations.ts';
 import type { ErrorBody } from './errors.ts';
 
-const MINUTE_MS = 60_000;
 /** The largest frame that a terminal's socket takes. */
 export const MAX_TERMINAL_FRAME_BYTES = 64 * 1024;
 

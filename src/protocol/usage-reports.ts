@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { Label, Name, queryNumber, Time } from './common.ts';
+import { Label, LAST_TIME, Name, queryNumber, Time } from './common.ts';
 import { ownerFilters } from './owners.ts';
 import { Basis, Payer, Usage } from './usage.ts';
 
@@ -7,7 +7,6 @@ export const LABEL_PREFIX = 'label:';
 export const DIMENSIONS = ['agent', 'model', 'provider', 'payer', 'basis', 'owner'] as const;
 export type Dimension = (typeof DIMENSIONS)[number];
 
-const LAST_TIME = Date.UTC(9999, 0);
 const isoTime = z.union([z.iso.date(), z.iso.datetime({ offset: true })]).transform(Date.parse);
 const TIME_FORMS = 'must be milliseconds since 1970, a date such as 2027-01-31, or a time such as 2027-01-31T12:00:00Z';
 /** Seconds, a year or 20270131 would be taken for a moment in 1970, and give a wrong bill without a word. */

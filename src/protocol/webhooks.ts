@@ -1,8 +1,7 @@
 import { z } from 'zod';
 import { Id, Name, Time } from './common.ts';
+import { DAY_MS } from './durations.ts';
 import { EventType, WebhookEvent } from './events.ts';
-
-const DAY_MS = 86_400_000;
 
 const EndpointUrl = z
   .url({ protocol: /^https?$/, normalize: true, error: 'must be an http or https URL', abort: true })

@@ -1,5 +1,6 @@
 import { z } from 'zod';
-import { Id, Label, Name, Time } from './common.ts';
+import { Id, IdempotencyKey, Label, Name, Time } from './common.ts';
+import { DAY_MS } from './durations.ts';
 import { Labels, Owner } from './owners.ts';
 import {
   Environment,
@@ -13,8 +14,6 @@ import {
 } from './sandboxes.ts';
 import { SetupStatus } from './setup.ts';
 
-const DAY_MS = 86_400_000;
-
 const duration = z
   .int()
   .min(1)
@@ -26,7 +25,7 @@ const ownFields = {
   labels: Labels.optional(),
   ttlMs: ttlMs.optional(),
   idleMs: duration.optional().describe('Its sandbox sleeps after this long without use'),
-  idempotencyKey: z.string().min(1).max(256).optional().describe('A repeat with this key returns the first workspace'),
+  idempotencyKey: IdempotencyKey.optional().describe('A repeat with this key returns the first workspace'),
   wait: z.boolean().optional().describe('False: answer without waiting for its set-up and services'),
 };
 

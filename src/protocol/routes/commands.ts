@@ -1,13 +1,13 @@
 import { z } from 'zod';
 import { Command, CommandLogs, Exec, ExecReply, MAX_COMMAND_BODY_BYTES, NewCommand } from '../commands.ts';
-import { Id, pageOf, queryNumber } from '../common.ts';
+import { Id, pageOf, queryNumber, queryWaitMs } from '../common.ts';
 import { defineRoute } from './route.ts';
 import { readsWorkspace, WORKSPACE_PATH, workspaceParams, writesWorkspace } from './workspaces.ts';
 
 const starts = { ...writesWorkspace, method: 'POST', maxBodyBytes: MAX_COMMAND_BODY_BYTES } as const;
 const ONE = `${WORKSPACE_PATH}/commands/{command}`;
 const params = workspaceParams.extend({ command: Id });
-export const waitMs = queryNumber(0, 60_000).default(0);
+export const waitMs = queryWaitMs.default(0);
 export const logsQuery = z.object({
   offset: queryNumber(0).default(0),
   waitMs: waitMs.describe('How long to wait for more'),

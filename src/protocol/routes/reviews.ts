@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { Id, pageOf, PageQuery, queryNumber } from '../common.ts';
+import { Id, pageOf, PageQuery, queryWaitMs } from '../common.ts';
 import { NewReview, ReviewJob, ReviewState } from '../review-jobs.ts';
 import { defineRoute } from './route.ts';
 
@@ -29,7 +29,7 @@ export const reviewRoutes = {
     path,
     params,
     summary: "Read a review's state and report",
-    query: z.object({ waitMs: queryNumber(0, 60_000).default(0).describe('Wait up to this long for it to end') }),
+    query: z.object({ waitMs: queryWaitMs.default(0).describe('Wait up to this long for it to end') }),
     reply: ReviewJob,
   }),
   diffReview: defineRoute({

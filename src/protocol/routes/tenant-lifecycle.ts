@@ -1,11 +1,11 @@
 import { z } from 'zod';
-import { Flag, Name, queryNumber } from '../common.ts';
+import { Flag, Name, queryWaitMs } from '../common.ts';
 import { Tenant } from '../tenants.ts';
 import { defineRoute } from './route.ts';
 
 const PATH = '/v1/tenants/{tenant}';
 const one = { access: 'admin', params: z.object({ tenant: Name }), status: 200 } as const;
-const waitMs = queryNumber(0, 60_000).default(30_000).describe('After this the reply is a 202, and the work goes on');
+const waitMs = queryWaitMs.default(30_000).describe('After this the reply is a 202, and the work goes on');
 
 const Deletion = z.object({ id: Name, deleted: z.boolean(), problem: Tenant.shape.problem });
 

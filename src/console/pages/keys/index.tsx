@@ -1,6 +1,7 @@
 import { KeyRound, Plus } from 'lucide-react';
 import { useState } from 'react';
 import type { ItemOf } from '../../../client/index.ts';
+import { DAY_MS } from '../../../protocol/durations.ts';
 import type { Scope } from '../../../protocol/scopes.ts';
 import { usePages } from '../../api.ts';
 import { DeleteButton, Opens } from '../../definitions/buttons.tsx';
@@ -16,7 +17,6 @@ import { RelativeTime } from '../../ui/time.tsx';
 
 type Key = ItemOf<'listKeys'>;
 
-const DAY_MS = 86_400_000;
 const USUAL_SCOPES: Scope[] = ['conversations:read', 'conversations:write', 'workspaces:read', 'workspaces:write'];
 
 function NewKey({ onMade, onClose }: { onMade: (key: string) => void; onClose: () => void }) {

@@ -1,7 +1,7 @@
 import { Bar, CartesianGrid, ComposedChart, Line, ReferenceLine, Tooltip, XAxis, YAxis } from 'recharts';
+import { DAY_MS } from '../../../protocol/durations.ts';
 import type { Measure, Report } from './measures.ts';
 
-const DAY_MS = 86_400_000;
 const AXIS = { axisLine: false, tickLine: false, tick: { fill: 'var(--muted)', fontSize: 12 } };
 const TOOLTIP = { background: 'var(--raised)', border: '1px solid var(--line)', borderRadius: 'var(--radius)' };
 
