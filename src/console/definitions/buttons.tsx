@@ -3,7 +3,7 @@ import { Trash2 } from 'lucide-react';
 import { useState, type ComponentProps, type ReactNode } from 'react';
 import { useLocation } from 'wouter';
 import { useWithdrawal } from '../api.ts';
-import { Button, IconButton } from '../ui/button.tsx';
+import { Button, iconOnly } from '../ui/button.tsx';
 import { Confirm } from '../ui/dialog.tsx';
 
 type OpensProps = ComponentProps<typeof Button> & { dialog: (close: () => void) => ReactNode };
@@ -22,6 +22,8 @@ export function Opens({ dialog, ...button }: OpensProps) {
 interface DeleteProps {
   name: string;
   verb?: string;
+  /** Of the button. Default: the verb and the name. */
+  label?: string;
   phrase?: string;
   onDelete: () => Promise<unknown>;
   /** The page to show afterwards, if this one goes with it. */
@@ -30,27 +32,16 @@ interface DeleteProps {
   children: ReactNode;
 }
 
-export function DeleteButton({ name, verb = 'Delete', phrase, onDelete, back, children }: DeleteProps) {
-  const [isOpen, setOpen] = useState(false);
+export function DeleteButton({ name, verb = 'Delete', label, phrase, onDelete, back, children }: DeleteProps) {
   const [, navigate] = useLocation();
   const confirm = useWithdrawal(async () => {
     await onDelete();
     if (back) navigate(back, { replace: true });
   });
-  return (
-    <>
-      <IconButton icon={Trash2} label={`${verb} ${name}`} onClick={() => setOpen(true)} />
-      {isOpen && (
-        <Confirm
-          title={`${verb} ${name}?`}
-          submit={verb}
-          phrase={phrase}
-          onConfirm={confirm}
-          onClose={() => setOpen(false)}
-        >
-          {children}
-        </Confirm>
-      )}
-    </>
+  const dialog = (close: () => void) => (
+    <Confirm title={`${verb} ${name}?`} submit={verb} phrase={phrase} onConfirm={confirm} onClose={close}>
+      {children}
+    </Confirm>
   );
+  return <Opens icon={Trash2} {...iconOnly(label ?? `${verb} ${name}`)} dialog={dialog} />;
 }

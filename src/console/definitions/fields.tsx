@@ -1,7 +1,7 @@
 import './definitions.css';
 import { useId, type ComponentProps, type ReactNode } from 'react';
-import { useAgents } from '../pages/conversations/agents.ts';
 import { Checkbox, Field } from '../ui/form.tsx';
+import { useAgents } from './agents.ts';
 
 type TextFieldProps = ComponentProps<'input'> & { label: string; hint?: ReactNode; suggestions?: readonly string[] };
 

@@ -33,8 +33,12 @@ export function Button({
   );
 }
 
+/** The props of a button that shows no words. */
+export const iconOnly = (label: string) =>
+  ({ kind: 'quiet', className: 'button icon-only', title: label, 'aria-label': label }) as const;
+
 export const IconButton = ({ label, ...rest }: ComponentProps<typeof Button> & { icon: LucideIcon; label: string }) => (
-  <Button kind="quiet" className="button icon-only" title={label} aria-label={label} {...rest} />
+  <Button {...iconOnly(label)} {...rest} />
 );
 
 export const LinkButton = ({ kind, icon: Icon, href, children }: Look & { href: string; children: string }) => (

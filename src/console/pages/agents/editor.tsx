@@ -3,6 +3,7 @@ import { useState } from 'react';
 import { useLocation } from 'wouter';
 import type { BodyOf, ReplyOf } from '../../../client/index.ts';
 import { useCall } from '../../api.ts';
+import { useAgents } from '../../definitions/agents.ts';
 import { DeleteButton } from '../../definitions/buttons.tsx';
 import { withEdits } from '../../definitions/edits.ts';
 import { NameField, refuseIfTaken, TextField } from '../../definitions/fields.tsx';
@@ -14,7 +15,6 @@ import { Field, Form, type Values } from '../../ui/form.tsx';
 import { Page } from '../../ui/page.tsx';
 import { Loaded } from '../../ui/states.tsx';
 import { toast } from '../../ui/toast.tsx';
-import { useAgents } from '../conversations/agents.ts';
 
 type Agent = ReplyOf<'getAgent'>;
 

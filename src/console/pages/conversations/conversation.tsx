@@ -1,14 +1,14 @@
 import './transcript.css';
-import { FolderTree, GitFork, SearchX, Square, Trash2 } from 'lucide-react';
+import { FolderTree, GitFork, SearchX, Square } from 'lucide-react';
 import { useEffect, useState } from 'react';
 import { useLocation } from 'wouter';
 import type { ConversationHandle, ViewState } from '../../../client/index.ts';
 import { useAction, useCall } from '../../api.ts';
+import { DeleteButton } from '../../definitions/buttons.tsx';
 import { pathOf, useParam } from '../../frame/router.tsx';
 import { useSession } from '../../session/session.ts';
 import { Button, IconButton, LinkButton } from '../../ui/button.tsx';
 import { CopyButton } from '../../ui/copy-button.tsx';
-import { Confirm } from '../../ui/dialog.tsx';
 import { PageHeader } from '../../ui/page.tsx';
 import { Empty, ErrorState, Loading, Notice } from '../../ui/states.tsx';
 import { toast } from '../../ui/toast.tsx';
@@ -30,8 +30,6 @@ interface Shown {
 
 function Header({ chat, state, onFork }: Shown & { onFork: (() => void) | undefined }) {
   const { can } = useSession();
-  const [, navigate] = useLocation();
-  const [isDeleting, setDeleting] = useState(false);
   const { data: info, refetch } = useCall(
     'getConversation',
     { params: { name: chat.agent, id: chat.id } },
@@ -43,48 +41,38 @@ function Header({ chat, state, onFork }: Shown & { onFork: (() => void) | undefi
   useEffect(() => void refetch(), [refetch, settled, hasCalled]);
 
   return (
-    <>
-      <PageHeader
-        title={info ? titleOf(info) : chat.id}
-        parent={LIST}
-        badge={
-          <span role="status">
-            <Status isWaiting={state.requests.length > 0} isBusy={state.busy} />
-          </span>
-        }
-        description={
-          <p className="dotted">
-            <span>{chat.agent}</span>
-            {info?.owner && <span>Owner: {info.owner}</span>}
-            {info && <Spent usage={info.usage} />}
-          </p>
-        }
-        actions={
-          <>
-            {info?.workspaceId && can('workspaces:read') && (
-              <LinkButton icon={FolderTree} href={pathOf('workspaces', info.workspaceId)}>
-                Workspace
-              </LinkButton>
-            )}
-            <CopyButton text={chat.id} label="Copy the conversation's id" />
-            {onFork && <IconButton icon={GitFork} label="Fork" disabled={settled === 0} onClick={onFork} />}
-            {can('conversations:write') && (
-              <IconButton icon={Trash2} label="Delete" onClick={() => setDeleting(true)} />
-            )}
-          </>
-        }
-      />
-      {isDeleting && (
-        <Confirm
-          title="Delete this conversation?"
-          submit="Delete"
-          onClose={() => setDeleting(false)}
-          onConfirm={() => chat.delete().then(() => navigate(LIST.href, { replace: true }))}
-        >
-          Its work is stopped, and its messages and the workspace that it created are deleted for good.
-        </Confirm>
-      )}
-    </>
+    <PageHeader
+      title={info ? titleOf(info) : chat.id}
+      parent={LIST}
+      badge={
+        <span role="status">
+          <Status isWaiting={state.requests.length > 0} isBusy={state.busy} />
+        </span>
+      }
+      description={
+        <p className="dotted">
+          <span>{chat.agent}</span>
+          {info?.owner && <span>Owner: {info.owner}</span>}
+          {info && <Spent usage={info.usage} />}
+        </p>
+      }
+      actions={
+        <>
+          {info?.workspaceId && can('workspaces:read') && (
+            <LinkButton icon={FolderTree} href={pathOf('workspaces', info.workspaceId)}>
+              Workspace
+            </LinkButton>
+          )}
+          <CopyButton text={chat.id} label="Copy the conversation's id" />
+          {onFork && <IconButton icon={GitFork} label="Fork" disabled={settled === 0} onClick={onFork} />}
+          {can('conversations:write') && (
+            <DeleteButton name="this conversation" label="Delete" back={LIST.href} onDelete={() => chat.delete()}>
+              Its work is stopped, and its messages and the workspace that it created are deleted for good.
+            </DeleteButton>
+          )}
+        </>
+      }
+    />
   );
 }
 

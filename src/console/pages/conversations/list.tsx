@@ -3,6 +3,7 @@ import { Fragment } from 'react';
 import { Link, useSearchParams } from 'wouter';
 import type { Conversation } from '../../../client/index.ts';
 import { useCall, usePages } from '../../api.ts';
+import { useAgents } from '../../definitions/agents.ts';
 import { formatNumber, formatUsd } from '../../format.ts';
 import { pathOf } from '../../frame/router.tsx';
 import { useSession } from '../../session/session.ts';
@@ -11,7 +12,6 @@ import { Page } from '../../ui/page.tsx';
 import { Empty, Notice } from '../../ui/states.tsx';
 import { PagedTable, type Column } from '../../ui/table.tsx';
 import { RelativeTime } from '../../ui/time.tsx';
-import { useAgents } from './agents.ts';
 import { Status, titleOf } from './summary.tsx';
 
 const LIVE = { refetchInterval: 5000 };

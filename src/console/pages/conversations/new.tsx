@@ -1,12 +1,12 @@
 import { Bot } from 'lucide-react';
 import { useState } from 'react';
 import { useLocation, useSearchParams } from 'wouter';
+import { useAgents, type AgentChoice } from '../../definitions/agents.ts';
 import { pathOf } from '../../frame/router.tsx';
 import { useSession } from '../../session/session.ts';
 import { LinkButton } from '../../ui/button.tsx';
 import { Page } from '../../ui/page.tsx';
 import { Empty, Loaded, Notice } from '../../ui/states.tsx';
-import { useAgents, type AgentChoice } from './agents.ts';
 import { Composer } from './composer.tsx';
 
 const MAX_TITLE_LENGTH = 70;

@@ -1,5 +1,5 @@
 import { useQuery } from '@tanstack/react-query';
-import { useSession } from '../../session/session.ts';
+import { useSession } from '../session/session.ts';
 
 export interface AgentChoice {
   name: string;
