@@ -1,6 +1,6 @@
 import type { Page, PageQuery } from '../protocol/common.ts';
 import type { ApiKey } from '../protocol/identity.ts';
-import { toPage } from './paging.ts';
+import { countOf, toPage } from './paging.ts';
 import type { Db, Schema } from './schema.ts';
 
 const toKey = (row: Schema['api_keys']): ApiKey => ({
@@ -40,10 +40,7 @@ export function apiKeyQueries(db: Db, tenant: string) {
       return (await keys().select('id').where('created_at', '<=', createdAt).execute()).map(({ id }) => id);
     },
 
-    async count(): Promise<number> {
-      const query = keys().select((row) => row.fn.countAll<number>().as('count'));
-      return (await query.executeTakeFirstOrThrow()).count;
-    },
+    count: () => countOf(db, 'api_keys', tenant),
 
     async noteUse(id: string): Promise<void> {
       await db

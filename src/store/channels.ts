@@ -1,9 +1,9 @@
 import { clock } from '../platform/clock.ts';
 import { newId } from '../platform/ids.ts';
 import type { Channel, ChannelDefinition } from '../protocol/channels.ts';
-import type { Page, PageQuery } from '../protocol/common.ts';
+import type { PageQuery } from '../protocol/common.ts';
 import type { ErrorBody } from '../protocol/errors.ts';
-import { toPage } from './paging.ts';
+import { countOf, pageByName } from './paging.ts';
 import type { Db } from './schema.ts';
 
 export interface ChannelRow {
@@ -57,10 +57,7 @@ export function channelQueries(db: Db, tenant: string) {
       return row && toChannel(row);
     },
 
-    async list({ after = '', limit }: PageQuery): Promise<Page<Channel>> {
-      const query = channels().selectAll().where('name', '>', after).orderBy('name');
-      return toPage((await query.limit(limit + 1).execute()).map(toChannel), limit, ({ name }) => name);
-    },
+    list: (page: PageQuery) => pageByName(channels().selectAll(), page, toChannel),
 
     /** For each channel, the name of each credential's secret. */
     async secrets(): Promise<Channel['secrets'][]> {
@@ -68,9 +65,7 @@ export function channelQueries(db: Db, tenant: string) {
       return rows.map(({ definition }) => (JSON.parse(definition) as ChannelDefinition).secrets);
     },
 
-    async count(): Promise<number> {
-      return Number((await channels().select(db.fn.countAll().as('count')).executeTakeFirstOrThrow()).count);
-    },
+    count: () => countOf(db, 'channels', tenant),
 
     async noteFailure(id: string, error: ErrorBody): Promise<void> {
       const last_failure = JSON.stringify({ at: clock.now(), error });

@@ -1,10 +1,10 @@
 import { sql } from 'kysely';
 import { clock } from '../platform/clock.ts';
-import type { Page, PageQuery } from '../protocol/common.ts';
+import type { PageQuery } from '../protocol/common.ts';
 import type { Schedule, ScheduleDefinition } from '../protocol/schedules.ts';
 import type { Database } from './dialects.ts';
 import { addFirings, type Due, type FiringRow } from './firings.ts';
-import { toPage } from './paging.ts';
+import { countOf, pageByName } from './paging.ts';
 import { preparedInsert, preparedRow } from './prepared.ts';
 import type { Db } from './schema.ts';
 
@@ -81,18 +81,10 @@ export function scheduleQueries({ db, lock, forUpdate }: Database, tenant: strin
     return (await query.execute(trx)).rows[0];
   }
 
-  async function count(trx: Db): Promise<number> {
-    const query = trx.selectFrom('schedules').where('tenant', '=', tenant).select(db.fn.countAll().as('count'));
-    return Number((await query.executeTakeFirstOrThrow()).count);
-  }
-
   return {
     get: (name: string) => getOne(db, tenant, name),
 
-    async list({ after = '', limit }: PageQuery): Promise<Page<Schedule>> {
-      const query = allOf(db, tenant).where('name', '>', after).orderBy('name');
-      return toPage((await query.limit(limit + 1).execute()).map(toSchedule), limit, ({ name }) => name);
-    },
+    list: (page: PageQuery) => pageByName(allOf(db, tenant), page, toSchedule),
 
     /** Stores the row that `change` makes of the present one. If there is none, `count` is how many the tenant has. */
     save(name: string, change: (row: ScheduleRow | undefined, count: number) => ScheduleRow): Promise<ScheduleRow> {
@@ -100,7 +92,9 @@ export function scheduleQueries({ db, lock, forUpdate }: Database, tenant: strin
         const found = await locked(trx, name);
         // Only those who add one take turns, and then look again.
         if (!found) await lock(`schedules of ${tenant}`)?.execute(trx);
-        const changed = found ? change(found, 0) : change(await locked(trx, name), await count(trx));
+        const changed = found
+          ? change(found, 0)
+          : change(await locked(trx, name), await countOf(trx, 'schedules', tenant));
         const row = { ...changed, tenant, name, updated_at: clock.now() };
         const query = trx.insertInto('schedules').values(row);
         await query.onConflict((conflict) => conflict.columns(['tenant', 'name']).doUpdateSet(row)).execute();

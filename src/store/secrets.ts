@@ -1,7 +1,7 @@
-import type { Page, PageQuery } from '../protocol/common.ts';
+import type { PageQuery } from '../protocol/common.ts';
 import type { Binding } from '../protocol/network.ts';
 import type { SecretInfo } from '../protocol/tenants.ts';
-import { toPage } from './paging.ts';
+import { countOf, pageByName } from './paging.ts';
 import { prepared } from './prepared.ts';
 import type { Db, Schema } from './schema.ts';
 
@@ -40,20 +40,14 @@ export function secretQueries(db: Db, tenant: string) {
       return rows.map((row) => ({ ...row, binding: bindingOf(row.binding) }));
     },
 
-    async count(): Promise<number> {
-      const query = secrets().select((row) => row.fn.countAll<number>().as('count'));
-      return (await query.executeTakeFirstOrThrow()).count;
-    },
+    count: () => countOf(db, 'secrets', tenant),
 
     async setBefore(time: number, names: readonly string[]): Promise<string[]> {
       const rows = await secrets().select('name').where('name', 'in', names).where('updated_at', '<', time).execute();
       return rows.map(({ name }) => name);
     },
 
-    async list({ after = '', limit }: PageQuery): Promise<Page<SecretInfo>> {
-      const query = secrets().select(['name', 'binding', 'updated_at']).where('name', '>', after).orderBy('name');
-      return toPage((await query.limit(limit + 1).execute()).map(toInfo), limit, (secret) => secret.name);
-    },
+    list: (page: PageQuery) => pageByName(secrets().select(['name', 'binding', 'updated_at']), page, toInfo),
 
     async delete(name: string): Promise<boolean> {
       const query = db.deleteFrom('secrets').where('tenant', '=', tenant).where('name', '=', name);

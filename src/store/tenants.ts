@@ -5,7 +5,7 @@ import type { Page, PageQuery } from '../protocol/common.ts';
 import type { Limits } from '../protocol/limits.ts';
 import type { NewTenant, Tenant } from '../protocol/tenants.ts';
 import type { Database } from './dialects.ts';
-import { toPage } from './paging.ts';
+import { allItems, toPage } from './paging.ts';
 import type { Schema } from './schema.ts';
 
 export type Grants = Omit<NewTenant, 'id'>;
@@ -79,13 +79,7 @@ export function tenantQueries({ db, links, forUpdate }: Database) {
     limitsOf: async (id: string): Promise<Limits> => (await cached(id))?.limits ?? {},
     list,
 
-    async *all(): AsyncGenerator<Tenant> {
-      for (let after: string | null = ''; after !== null;) {
-        const { items, next } = await list({ after, limit: 100 });
-        yield* items;
-        after = next;
-      }
-    },
+    all: () => allItems(100, list),
 
     update(id: string, change: (grants: Grants) => Grants): Promise<Tenant | undefined> {
       const updating = db.transaction().execute(async (trx) => {

@@ -1,10 +1,10 @@
 import { sql } from 'kysely';
 import { clock } from '../platform/clock.ts';
-import type { Page, PageQuery } from '../protocol/common.ts';
+import type { PageQuery } from '../protocol/common.ts';
 import type { EventType } from '../protocol/events.ts';
 import type { DisabledReason, Webhook } from '../protocol/webhooks.ts';
 import type { Database } from './dialects.ts';
-import { toPage } from './paging.ts';
+import { pageByName } from './paging.ts';
 import { preparedRow } from './prepared.ts';
 import type { Db } from './schema.ts';
 
@@ -55,10 +55,7 @@ export function webhookQueries({ db, lock, forUpdate }: Database, tenant: string
 
     withUid: (uid: string) => getByUid(db, tenant, uid),
 
-    async list({ after = '', limit }: PageQuery): Promise<Page<Webhook>> {
-      const query = allOf(db, tenant).where('name', '>', after).orderBy('name');
-      return toPage((await query.limit(limit + 1).execute()).map(toWebhook), limit, ({ name }) => name);
-    },
+    list: (page: PageQuery) => pageByName(allOf(db, tenant), page, toWebhook),
 
     /** Stores the row that `change` makes of the present one, if there is any. `count` is how many the tenant has. */
     save(name: string, change: (row: WebhookRow | undefined, count: number) => WebhookRow): Promise<WebhookRow> {

@@ -2,11 +2,11 @@ import { newId } from '../../platform/ids.ts';
 import type { commandRoutes } from '../../protocol/routes/commands.ts';
 import type { CommandKey } from '../../runtime/workspaces/background.ts';
 import type { ExecCall } from '../../runtime/workspaces/exec.ts';
-import { toPublicError } from '../../store/storage-error.ts';
 import { resolveVariables } from '../../tenants/policy.ts';
 import { EVENT_STREAM, Reply, serverEvent } from '../http/exchange.ts';
 import type { Handlers } from '../http/handler.ts';
 import type { Services } from '../services.ts';
+import { explainTo } from '../sockets/serve.ts';
 import { targetOf } from './workspaces.ts';
 
 const keyOf = ({ tenant, params }: { tenant: string; params: { workspace: string; command: string } }): CommandKey => ({
@@ -27,9 +27,7 @@ export function commandHandlers({ runtime, tenants, logger }: Services): Handler
       }
     } catch (thrown) {
       if (!started) throw thrown;
-      const error = toPublicError(thrown);
-      if (error.cause) logger.error({ err: error.cause, tenant: call.tenant }, error.message);
-      yield serverEvent('error', JSON.stringify({ error }));
+      yield serverEvent('error', JSON.stringify({ error: explainTo(logger, call.tenant)(thrown) }));
     }
   }
 

@@ -1,8 +1,9 @@
 // The layout is documented in docs/tenants.md.
-import type { Page } from '../../protocol/common.ts';
+import type { Page, PageQuery } from '../../protocol/common.ts';
 import { BulkheadError, isErrorOf } from '../../protocol/errors.ts';
 import type { Tenant } from '../../protocol/tenants.ts';
 import type { UsageItem } from '../../protocol/usage-reports.ts';
+import { allItems } from '../../store/paging.ts';
 import type { ReviewRow } from '../../store/reviews.ts';
 import type { ConversationRow, WorkspaceRow } from '../../store/schema.ts';
 import type { Store, TenantStore } from '../../store/store.ts';
@@ -30,14 +31,7 @@ function showUsage(row: UsageRow): UsageItem {
   return { ...subject, ...toTotal(row) } as UsageItem;
 }
 
-async function* every<Item>(read: (page: { limit: number; after?: string }) => Promise<Page<Item>>) {
-  let after: string | undefined;
-  do {
-    const { items, next } = await read({ limit: PAGE_ITEMS, after });
-    yield* items;
-    after = next ?? undefined;
-  } while (after !== undefined);
-}
+const every = <Item>(read: (page: PageQuery) => Promise<Page<Item>>) => allItems(PAGE_ITEMS, read);
 
 async function* flat<Item>(pages: AsyncIterable<Item[]>): AsyncGenerator<Item> {
   for await (const page of pages) yield* page;
@@ -91,14 +85,8 @@ export class TenantExport {
       'agents',
       every((page) => agents.list(page)),
     );
-    yield* jsonLines(
-      'secrets',
-      every((page) => secrets.list(page)),
-    );
-    yield* jsonLines(
-      'channels',
-      every((page) => this.#own.channels.list(page)),
-    );
+    yield* jsonLines('secrets', every(secrets.list));
+    yield* jsonLines('channels', every(this.#own.channels.list));
     for (const runs of [false, true]) {
       for await (const row of every((page) => conversations.list({ ...page, runs })))
         yield* this.#conversation(`${runs ? 'runs' : 'conversations'}/${row.uid}`, row);
@@ -137,14 +125,11 @@ export class TenantExport {
 
   async *#triggers(): Blocks {
     const { schedules, firings, webhooks } = this.#own;
-    for await (const schedule of every((page) => schedules.list(page))) {
+    for await (const schedule of every(schedules.list)) {
       const { items } = await firings.list(schedule.name, { limit: 1000 });
       yield* json(`schedules/${schedule.name}.json`, { ...schedule, firings: items });
     }
-    yield* jsonLines(
-      'webhooks',
-      every((page) => webhooks.list(page)),
-    );
+    yield* jsonLines('webhooks', every(webhooks.list));
   }
 
   /** What a deletion had already taken would be missing without a word. */
