@@ -1,4 +1,4 @@
-// `npm run bench -- [NAME…] [--repo PATH] [--minutes N]`. docs/performance.md has the method.
+// `npm run bench -- [NAME…] [--repo PATH] [--flue PATH] [--minutes N]`. docs/performance.md has the method.
 import { availableParallelism, cpus, loadavg, totalmem } from 'node:os';
 import { resolve } from 'node:path';
 import { parseArgs } from 'node:util';
@@ -54,7 +54,7 @@ const BENCHMARKS = {
 
 function refuse(problem) {
   console.error(
-    `${problem}\nUsage: npm run bench -- [${Object.keys(BENCHMARKS).join('] [')}] [--repo PATH] [--minutes N]`,
+    `${problem}\nUsage: npm run bench -- [${Object.keys(BENCHMARKS).join('] [')}] [--repo PATH] [--flue PATH] [--minutes N]`,
   );
   process.exit(1);
 }
@@ -62,7 +62,7 @@ function refuse(problem) {
 function readArguments() {
   try {
     return parseArgs({
-      options: { repo: { type: 'string' }, minutes: { type: 'string', default: '30' } },
+      options: { repo: { type: 'string' }, flue: { type: 'string' }, minutes: { type: 'string', default: '30' } },
       allowPositionals: true,
     });
   } catch (error) {
@@ -78,10 +78,12 @@ if (process.platform !== 'linux') refuse('The benchmarks need Linux, for /proc a
 
 const jailFault = await probeJail();
 if (jailFault) console.warn(`SKIPPING jail. ${jailFault}`);
+// npm runs a script in the package's folder, and says where it was called.
+const given = (path) => path && resolve(process.env.INIT_CWD ?? '.', path);
 const options = {
   providers: jailFault ? ['virtual'] : ['virtual', 'jail'],
-  // npm runs a script in the package's folder, and says where it was called.
-  repoPath: values.repo && resolve(process.env.INIT_CWD ?? '.', values.repo),
+  repoPath: given(values.repo),
+  fluePath: given(values.flue),
   minutes,
 };
 
