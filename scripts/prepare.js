@@ -40,13 +40,13 @@ const INSTALL = ['ci', '--include=dev', '--ignore-scripts', '--global=false'];
 export const install = () => ensure(isInstalled, () => step('Installing packages', 'npm', INSTALL, toolOptions));
 
 const filesIn = (folder) =>
-  readdirSync(at('src', folder), { recursive: true })
+  readdirSync(at(folder), { recursive: true })
     .filter((path) => /(?<!\.test)\.\w+$/.test(path))
-    .map((path) => join('src', folder, path));
+    .map((path) => join(folder, path));
 
 const stateOf = (inputs) =>
   digest(
-    [...inputs, 'tsconfig.json', 'package-lock.json']
+    [...inputs, 'tsconfig.json', 'package-lock.json', 'scripts/prepare.js', 'scripts/schema-facts.js']
       .map((path) => {
         const { size, mtimeMs } = statSync(at(path));
         return `${path} ${size} ${mtimeMs}`;
@@ -70,7 +70,7 @@ const isOfConsole = (path) => path.split(sep)[0] === 'console';
 
 const server = builder({
   stamp: at('dist', '.built-from'),
-  inputs: () => filesIn('').filter((path) => !isOfConsole(relative('src', path))),
+  inputs: () => [...filesIn('src').filter((path) => !isOfConsole(relative('src', path))), ...filesIn('scripts/bundle')],
   async make() {
     await step('Building', 'tsc', [], toolOptions);
     await writeSchemaFacts(at('dist'));
@@ -86,7 +86,7 @@ const server = builder({
 
 const webConsole = builder({
   stamp: at('dist', 'console', '.built-from'),
-  inputs: () => ['console', 'client', 'protocol'].flatMap(filesIn),
+  inputs: () => ['src/console', 'src/client', 'src/protocol'].flatMap(filesIn),
   // A test runner sets NODE_ENV, which would bundle React's build for development.
   make: () =>
     step('Building the console', 'vite', ['build', 'src/console'], {

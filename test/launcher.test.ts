@@ -135,4 +135,7 @@ test('start installs and builds only when something changed, and leaves no stale
   write('package-lock.json', lockFile('1.1.0'));
   await npmStart();
   expect(calls().slice(7)).toEqual(['npm', 'tsc', 'rolldown', 'vite']);
+  write('scripts/bundle/chunks.js', '');
+  await npmStart();
+  expect(calls().slice(11)).toEqual(['tsc', 'rolldown']);
 });
