@@ -2,15 +2,17 @@
 // The modules stay in dist/ too, for child processes and the client.
 import { renameSync, rmSync, readdirSync, writeFileSync } from 'node:fs';
 import { dirname, isAbsolute, join, relative, resolve } from 'node:path';
+import { takeFromBuiltins } from './builtins.js';
 import { chunksByStart } from './chunks.js';
 import { keepImportMeta } from './import-meta.js';
 import { listLicenses } from './licenses.js';
+import { inlineSqliteSchema } from './sqlite-schema.js';
 
 const DIST = join(import.meta.dirname, '../../dist');
 const BUNDLE = join(DIST, 'bundle');
 
 /** Every way into the server's code. One that is left out would get a second copy of each class and of the hooks' state. */
-const ENTRIES = ['index', 'cli/program', 'cli/dev-server', 'connectors/index', 'testing/index'];
+const ENTRIES = ['index', 'cli/main', 'cli/dev-server', 'connectors/index', 'testing/index'];
 
 /** What is loaded at once, and should be few files. */
 const STARTS = {
@@ -26,8 +28,8 @@ const STARTS = {
 /** Every start needs these, and they are many modules. The rest, such as HTTP and tokens, get their fixes through npm. */
 const PACKAGES = ['commander', 'kysely', 'pino', 'zod'];
 
-/** What `bulkhead/client` and cli/main.js load. The bundle imports the same files, so that their classes are the same. */
-const SHARED = /^(client\/|cli\/terminal\.js$|protocol\/(errors|reducer|reply|retry-after|schema-facts)\.js$)/;
+/** What `bulkhead/client` loads. The bundle imports the same files, so that their classes are the same. */
+const SHARED = /^(client\/|protocol\/(errors|reducer|reply|retry-after|schema-facts)\.js$)/;
 
 const nameOf = (entry) => entry.replace('/', '-');
 
@@ -67,7 +69,7 @@ export default {
   external,
   makeAbsoluteExternalsRelative: false,
   preserveEntrySignatures: 'allow-extension',
-  plugins: [chunksByStart(DIST, STARTS), leaveShared(), keepImportMeta(DIST, BUNDLE), listLicenses(), takeOver()],
+  plugins: [chunksByStart(DIST, STARTS), leaveShared(), keepImportMeta(DIST, BUNDLE), inlineSqliteSchema(DIST), takeFromBuiltins(), listLicenses(), takeOver()],
   output: {
     dir: BUNDLE,
     chunkFileNames: '[name].js',

@@ -4,7 +4,7 @@ import type { Chunk } from '../protocol/chunks.ts';
 import { BulkheadError } from '../protocol/errors.ts';
 import type { Message, Settlement } from '../protocol/messages.ts';
 import type { PullRequest } from '../protocol/pull-requests.ts';
-import { NO_USAGE } from '../protocol/usage.ts';
+import { NO_USAGE } from '../protocol/schema-facts.ts';
 import { Approver, type Approvals } from './approver.ts';
 import { printJson, toJson, warn, write } from './output.ts';
 import { statusLine } from './progress.ts';

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { parseTime } from './duration.ts';
+import { parseTime } from './time.ts';
 
 test.each(['2027-01-04', '2027-01-04T00:00Z', '2027-01-04T00:00:00.000Z', '2027-01-04T01:00+01:00'])(
   '%s is a time',

@@ -1,6 +1,6 @@
 import type { Client } from '../client/index.ts';
 import { columnsOf, type UsageReport, type UsageTotal } from '../protocol/usage-reports.ts';
-import { parseTime } from './duration.ts';
+import { parseTime } from './time.ts';
 import { print, printJson, write } from './output.ts';
 import type { CommonOptions } from './perform.ts';
 import { aligned, timeOf } from './table.ts';

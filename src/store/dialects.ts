@@ -4,6 +4,7 @@ import { LRUCache } from 'lru-cache';
 import type { Logger } from '../platform/logger.ts';
 import type { PostgresLinks, PostgresOptions } from './postgres-links.ts';
 import type { Db } from './schema.ts';
+import { SQLITE_SCHEMA } from './sqlite-schema.ts';
 
 /** A connection, and everything in which SQLite and Postgres differ. */
 export interface Database {
@@ -32,6 +33,8 @@ export interface Database {
   impatience: RawBuilder<unknown>;
   /** Selects a row if the table of migrations exists. */
   hasMigrations: RawBuilder<unknown>;
+  /** Makes the newest schema in one step, in the transaction that is open. Only where the build has that ready. */
+  createSchema?: () => void;
 }
 
 export function openSqlite(path: string): Database {
@@ -66,6 +69,7 @@ export function openSqlite(path: string): Database {
     lockSchema: sql`select 1`,
     impatience: sql`select 1`,
     hasMigrations: sql`select 1 from sqlite_schema where name = 'migrations'`,
+    createSchema: SQLITE_SCHEMA === undefined ? undefined : () => database.exec(SQLITE_SCHEMA!),
   };
 }
 

@@ -101,13 +101,13 @@ async function tryToMigrate(database: Database, migrations: typeof MIGRATIONS): 
       trx,
     );
     const applied = await appliedVersion(trx, migrations.length);
-    for (const [index, migration] of migrations.entries().drop(applied)) {
-      for (const statement of migration(database)) await sql.raw(statement).execute(trx);
-      await trx
-        .insertInto('migrations')
-        .values({ version: index + 1, applied_at: Date.now() })
-        .execute();
-    }
+    const due = migrations.slice(applied);
+    const rows = due.map((_, at) => ({ version: applied + at + 1, applied_at: Date.now() }));
+    if (rows.length > 0) await trx.insertInto('migrations').values(rows).execute();
+    if (database.createSchema && applied === 0 && migrations === MIGRATIONS)
+      return database.createSchema();
+
+    for (const statement of due.flatMap((migration) => migration(database))) await sql.raw(statement).execute(trx);
     // So that no migration has to think of either.
     const [inside, ours] = [{ ...database, db: trx }, tablesOf(database, migrations)];
     const tables = await findTenantTables(inside, ours);

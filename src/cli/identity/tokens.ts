@@ -3,7 +3,7 @@ import { tokenIdOf } from '../../auth/outside-claims.ts';
 import type { Client } from '../../client/index.ts';
 import { BulkheadError } from '../../protocol/errors.ts';
 import { API_KEY_PREFIX, type Narrowing } from '../../protocol/identity.ts';
-import { parseTime } from '../duration.ts';
+import { parseTime } from '../time.ts';
 import { print, printJson } from '../output.ts';
 import type { CommonOptions } from '../perform.ts';
 import { pairsOf, printItem, timeOf } from '../table.ts';

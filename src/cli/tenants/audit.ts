@@ -1,6 +1,6 @@
 import type { Client } from '../../client/index.ts';
 import type { AuditActor, AuditEntry } from '../../protocol/audit.ts';
-import { parseTime } from '../duration.ts';
+import { parseTime } from '../time.ts';
 import { firstItems } from '../pages.ts';
 import type { CommonOptions } from '../perform.ts';
 import { printList, timeOf, type Columns } from '../table.ts';

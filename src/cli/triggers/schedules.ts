@@ -1,7 +1,7 @@
 import { BulkheadError, type Client } from '../../client/index.ts';
 import type { Firing, Schedule, ScheduleDefinition, ScheduleWithTimes } from '../../protocol/schedules.ts';
 import { budgetOf, type BudgetOptions } from '../budget.ts';
-import { parseTime } from '../duration.ts';
+import { parseTime } from '../time.ts';
 import { readJson, readMessage } from '../message.ts';
 import { print, printJson } from '../output.ts';
 import type { CommonOptions } from '../perform.ts';

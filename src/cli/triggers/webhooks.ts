@@ -1,7 +1,8 @@
 import type { Client } from '../../client/index.ts';
 import type { EventType } from '../../protocol/events.ts';
 import type { DeliveryState, Webhook, WebhookDelivery } from '../../protocol/webhooks.ts';
-import { parseDuration, parseTime } from '../duration.ts';
+import { parseDuration } from '../duration.ts';
+import { parseTime } from '../time.ts';
 import { note, print, printJson } from '../output.ts';
 import type { CommonOptions } from '../perform.ts';
 import { withProgress } from '../progress.ts';
