@@ -14,7 +14,7 @@ async function earlierChange(repository: Repository, base: string, head: string)
   try {
     const mergeBase = await findMergeBase(repository, base, await resolveCommit(repository, head));
     await repository.complete([mergeBase, head]);
-    return await diffCommits(mergeBase, head, repository.git);
+    return await diffCommits(repository, mergeBase, head);
   } catch (error) {
     const isGone = error instanceof BulkheadError && ['git_ref_not_found', 'invalid_request'].includes(error.type);
     if (isGone) return undefined;
@@ -55,7 +55,7 @@ export async function whatIsNew(
   // A file that was taken back is in the change no more, but the rest may have relied on it.
   for (const { path } of files) reviewed.delete(path);
   if (reviewed.size === 0) return fresh;
-  const steps = await diffCommits(earlier.head!, head, repository.git);
+  const steps = await diffCommits(repository, earlier.head!, head);
   return [...fresh, ...steps.filter(({ path }) => reviewed.has(path))];
 }
 

@@ -29,7 +29,7 @@ export async function readChange(
   const head = await resolveHead(repository, wanted.head, wanted.headRef);
   const mergeBase = await findMergeBase(repository, base, head);
   await repository.complete([base, mergeBase, head]);
-  return { base, mergeBase, head, files: await diffCommits(mergeBase, head, repository.git) };
+  return { base, mergeBase, head, files: await diffCommits(repository, mergeBase, head) };
 }
 
 export async function prepare({ runtime }: Engine, request: ReviewRequest, repository: Repository): Promise<Prepared> {
@@ -37,7 +37,7 @@ export async function prepare({ runtime }: Engine, request: ReviewRequest, repos
   const { earlier } = request;
   const change = await readChange(repository, request);
   const paths = change.files.map(({ path }) => path);
-  const rules = await readRules(change.base, paths, git);
+  const rules = await readRules(repository, change.base, paths);
   const model = request.model ?? rules.model ?? request.defaultModel;
   if (!model) {
     const details = "Set a provider's key, such as ANTHROPIC_API_KEY or OPENAI_API_KEY, or name a model.";

@@ -1,13 +1,13 @@
 import { dirname } from 'node:path/posix';
-import { parseDocument } from 'yaml';
 import { z } from 'zod';
 import { decodeText } from '../agent/skills/bytes.ts';
-import type { GitOptions } from '../platform/git.ts';
 import { validate } from '../protocol/common.ts';
 import { BulkheadError } from '../protocol/errors.ts';
 import { AnyCaseSeverity } from '../protocol/reviews.ts';
-import { listPaths, readBlobs } from './git/contents.ts';
+import { readBlobs } from './git/contents.ts';
+import type { Repository } from './git/repository.ts';
 import { PathList } from './path-list.ts';
+import { parseYaml } from './yaml.ts';
 
 const MAX_FILE_BYTES = 64 * 1024;
 const MAX_GUIDES = 100;
@@ -37,21 +37,8 @@ export interface Rules extends Omit<z.infer<typeof Settings>, 'paths' | 'ignore'
   guides: { path: string; text: string }[];
 }
 
-/** A fault is refused with its line. */
-export function parseYaml(text: string, what: string): unknown {
-  // Text that was copied from a web page has no-break spaces.
-  const document = parseDocument(text.replaceAll('\u00a0', ' '));
-  try {
-    if (document.errors[0]) throw document.errors[0];
-    return document.toJS();
-  } catch (cause) {
-    const reason = (cause as Error).message.split('\n')[0]!.replace(/:$/, '');
-    throw new BulkheadError('invalid_request', `Invalid ${what}: ${reason}.`);
-  }
-}
-
-function parseSettings(text: string, what: string): Omit<Rules, 'guides'> {
-  const given = parseYaml(text, what) ?? {};
+async function parseSettings(text: string, what: string): Promise<Omit<Rules, 'guides'>> {
+  const given = (text === '' ? undefined : await parseYaml(text, what)) ?? {};
   // A key with nothing after it is as good as absent.
   const entries = Object.entries(given).filter(([, value]) => value !== null);
   const spelled = entries.map(([key, value]) => [KEYS.get(key.toLowerCase().replaceAll(/[-_]/g, '')) ?? key, value]);
@@ -71,8 +58,8 @@ export function isAbove(paths: string[]): (file: string) => boolean {
 }
 
 /** From the base commit, so that a change has no say in how it is reviewed. */
-export async function readRules(base: string, changed: string[], git: GitOptions): Promise<Rules> {
-  const all = await listPaths(base, git);
+export async function readRules({ git, pathsOf }: Repository, base: string, changed: string[]): Promise<Rules> {
+  const all = await pathsOf(base);
   const settingsPath = all.find((path) => SETTINGS_FILE.test(path));
   const guidePaths = all
     .filter((path) => GUIDE_FILE.test(path))
@@ -88,7 +75,7 @@ export async function readRules(base: string, changed: string[], git: GitOptions
   if (settingsPath && (blobs.at(-1)?.size ?? 0) > MAX_FILE_BYTES)
     throw new BulkheadError('too_large', `${what} is over ${MAX_FILE_BYTES / 1024} KB.`);
   return {
-    ...parseSettings(settingsPath ? texts.at(-1)! : '', what),
+    ...(await parseSettings(settingsPath ? texts.at(-1)! : '', what)),
     guides: guidePaths.map((path, at) => ({ path, text: texts[at]!.trim() })).filter(({ text }) => text !== ''),
   };
 }

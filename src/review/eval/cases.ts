@@ -7,7 +7,7 @@ import { isSafeName } from '../../platform/git-names.ts';
 import { createRepository, runGit } from '../../platform/git.ts';
 import { validate } from '../../protocol/common.ts';
 import { BulkheadError } from '../../protocol/errors.ts';
-import { parseYaml } from '../rules.ts';
+import { parseYaml } from '../yaml.ts';
 
 export const BUILT_IN_CASES = fileURLToPath(new URL('../../../examples/review-cases', import.meta.url));
 
@@ -38,7 +38,7 @@ export async function readCases(folder: string): Promise<Case[]> {
   const cases: Case[] = [];
   for (const file of (await readdir(folder)).filter((name) => /^[^.].*\.ya?ml$/i.test(name)).sort()) {
     const what = `case ${file}`;
-    const given = parseYaml(decodeText(await readFile(join(folder, file))), what);
+    const given = await parseYaml(decodeText(await readFile(join(folder, file))), what);
     const found = validate('repository' in Object(given) ? InRepository : WrittenOut, given, what);
     if ('repository' in found) found.repository = resolve(folder, found.repository);
     cases.push({ name: parse(file).name, ...found });

@@ -5,8 +5,9 @@ import { showName } from '../split.ts';
 const MAX_CODE_LINES = 12;
 const MAX_CODE_LENGTH = 200;
 
+/** Groups the digits itself, since a process's first `toLocaleString` takes 10 ms. */
 export const count = (number: number, noun: string): string =>
-  `${number.toLocaleString('en')} ${noun}${number === 1 ? '' : 's'}`;
+  `${String(number).replaceAll(/\B(?=(\d{3})+$)/g, ',')} ${noun}${number === 1 ? '' : 's'}`;
 
 export function describeUsage({ costUsd, ...tokens }: Usage): string {
   const total = Object.values(tokens).reduce((sum, number) => sum + number);

@@ -9,6 +9,7 @@ import { BulkheadError } from '../../protocol/errors.ts';
 import type { Remote } from '../../runtime/workspaces/git/fetch.ts';
 import { DEFAULT_LIMITS, refused } from '../../runtime/workspaces/git/limits.ts';
 import type { CheckoutSource } from '../types.ts';
+import { pathLister } from './contents.ts';
 import { asInput, FIRST_DEPTH, linesOf, type Repository } from './repository.ts';
 
 /** What a CI runner leaves in a checkout so that it can fetch. None of these names a program. */
@@ -123,6 +124,7 @@ export async function withCheckout<Result>(
       remote,
       depth: isShallow ? FIRST_DEPTH : 0,
       find,
+      pathsOf: pathLister(git),
       complete: async (commits) => (remote && isPartial ? fetchMissing(remote, commits, git) : undefined),
     });
   } catch (cause) {

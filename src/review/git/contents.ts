@@ -1,10 +1,14 @@
 import { runGit, streamGit, type GitOptions } from '../../platform/git.ts';
 import { ByteReader } from '../../store/trees/archive/byte-reader.ts';
-import { asInput } from './repository.ts';
+import { asInput, type Repository } from './repository.ts';
 
-/** Its files and folders. This refuses a commit with too many, which a few small objects are enough to describe. */
-export async function listPaths(commit: string, git: GitOptions): Promise<string[]> {
-  return (await runGit(['ls-tree', '-r', '-t', '-z', '--name-only', commit], git)).split('\0');
+/** A repository's `pathsOf`, which asks git once for each commit. */
+export function pathLister(git: GitOptions): Repository['pathsOf'] {
+  const listings = new Map<string, Promise<string>>();
+  return async (commit) => {
+    if (!listings.has(commit)) listings.set(commit, runGit(['ls-tree', '-r', '-t', '-z', '--name-only', commit], git));
+    return (await listings.get(commit)!).split('\0');
+  };
 }
 
 async function readLine(reader: ByteReader): Promise<string> {

@@ -1,7 +1,7 @@
-import { streamGit, type GitOptions } from '../../platform/git.ts';
+import { streamGit } from '../../platform/git.ts';
 import { Pacer } from '../../store/trees/archive/pacer.ts';
 import type { ChangedFile, Hunk } from '../types.ts';
-import { listPaths } from './contents.ts';
+import type { Repository } from './repository.ts';
 
 const MIB = 1024 * 1024;
 /** Past these, a file keeps its counts and the places of its hunks, but not its lines. */
@@ -99,9 +99,9 @@ class DiffParser {
   }
 }
 
-export async function diffCommits(from: string, to: string, git: GitOptions): Promise<ChangedFile[]> {
+export async function diffCommits({ git, pathsOf }: Repository, from: string, to: string): Promise<ChangedFile[]> {
   // Git would hold all of a diff's paths in memory before it printed one.
-  await Promise.all([listPaths(from, git), listPaths(to, git)]);
+  await Promise.all([pathsOf(from), pathsOf(to)]);
   const parser = new DiffParser();
   const pacer = new Pacer(git.signal);
   let unfinished = Buffer.alloc(0);

@@ -13,6 +13,8 @@ export interface Repository {
   find(name: string | undefined): Promise<string | undefined>;
   /** Brings the files of these commits that a partial clone has left out. */
   complete(commits: string[]): Promise<void>;
+  /** A commit's files and folders. Refuses one with too many, which a few small objects are enough to describe. */
+  pathsOf(this: void, commit: string): Promise<string[]>;
 }
 
 /** Enough to reach the merge base of most pull requests at the first try. */
