@@ -37,7 +37,10 @@ export function chunksByStart(dist, starts) {
         else names.set(id, `light-${folder}${closureOf(id, this).some(isZod) ? '-schemas' : ''}`);
       }
       // The entry itself waits for the command to end, so nothing may be imported from its file.
-      for (const id of loadedBy('cli/main').slice(1)) names.set(id, 'program');
+      const [, ...program] = loadedBy('cli/main');
+      // The library loads some of what `serve` does, and is not to get commander with it.
+      const ofServe = new Set(loadedBy(starts.serve));
+      for (const id of program) names.set(id, ofServe.has(id) ? 'program-shared' : 'program');
     },
     outputOptions: (options) => ({
       ...options,

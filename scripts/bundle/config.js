@@ -69,7 +69,15 @@ export default {
   external,
   makeAbsoluteExternalsRelative: false,
   preserveEntrySignatures: 'allow-extension',
-  plugins: [chunksByStart(DIST, STARTS), leaveShared(), keepImportMeta(DIST, BUNDLE), inlineSqliteSchema(DIST), takeFromBuiltins(), listLicenses(), takeOver()],
+  plugins: [
+    chunksByStart(DIST, STARTS),
+    leaveShared(),
+    keepImportMeta(DIST, BUNDLE),
+    inlineSqliteSchema(DIST),
+    takeFromBuiltins(),
+    listLicenses(),
+    takeOver(),
+  ],
   output: {
     dir: BUNDLE,
     chunkFileNames: '[name].js',
