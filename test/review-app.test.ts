@@ -1,6 +1,9 @@
 import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
+import { PULL_JOB } from '../src/review/app/webhook.ts';
+import { MAX_WAITING } from '../src/runtime/outbox/outbox.ts';
+import { fillJobs } from './support/jobs.ts';
 import { finding, hangingOnce, submit, useReviewApp, visit } from './support/review-app.ts';
 import { script } from './support/scripted-model.ts';
 import { bash, eventually, MODEL } from './support/server.ts';
@@ -49,6 +52,17 @@ describe('a pull request', () => {
     await quiet();
     for (const list of ['listWorkspaces', 'listSnapshots', 'listConversations'] as const)
       expect((await tenant.call(list, {})).items).toEqual([]);
+  });
+
+  test('is refused while too many events wait, and can then be delivered again', async () => {
+    const { tenant, open, send, quiet, states } = await team();
+    const pull = open({ 'total.js': CODE }, [submit()]);
+    await fillJobs(world.db, tenant.id, PULL_JOB, { state: 'pending', count: MAX_WAITING });
+    expect(await send(pull, 'opened')).toMatchObject({ status: 429, error: { type: 'limit_exceeded' } });
+    await world.db.deleteFrom('jobs').where('tenant', '=', tenant.id).execute();
+    expect(await send(pull, 'opened')).toEqual({ status: 202, outcome: 'accepted' });
+    await quiet();
+    expect(await states()).toEqual(['completed']);
   });
 
   test('from a fork is reviewed with a token for the base alone', async () => {

@@ -10,24 +10,14 @@ import { DELIVERY_JOB, deliveryKind } from '../../src/store/events.ts';
 import { Audit } from '../../src/tenants/audit.ts';
 import { useChannels } from '../support/channels.ts';
 import { useDatabaseOf } from '../support/database.ts';
+import { fillJobs, FIRST } from '../support/jobs.ts';
 import { describeDatabases, eventually } from '../support/server.ts';
 
 const logger = createLogger('silent');
-const FIRST = 100_000_000;
 
 describeDatabases("a tenant's jobs", (database) => {
   const { server, services, open } = useChannels({ database });
   const own = useDatabaseOf(server);
-
-  /** Their keys are `evt_N`, from `FIRST + from` on. They end a millisecond apart, and none comes due. */
-  async function fill(tenant: string, kind: string, { state, count, from = 0, endedAt = Date.now() - DAY_MS }) {
-    const ended = state === 'pending' ? sql`cast(null as bigint)` : sql`${sql.lit(endedAt)} + n`;
-    await sql`
-      with recursive numbers (n) as (select 0 union all select n + 1 from numbers where n < ${sql.lit(count - 1)})
-      insert into jobs (tenant, kind, key, seq, state, due_at, epoch, cancel_wanted, failures, created_at, ended_at, attempts, payload)
-      select ${tenant}, ${kind}, 'evt_' || (${sql.lit(FIRST + from)} + n), 0, ${state}, ${sql.lit(Date.now() + DAY_MS)},
-        0, 0, 0, 0, ${ended}, '[]', 'null' from numbers`.execute(own.db);
-  }
 
   /** For each state, how many there are and the number of the oldest. */
   async function kept(tenant: string, kind: string) {
@@ -48,9 +38,13 @@ describeDatabases("a tenant's jobs", (database) => {
 
   test('of those that have ended, the newest and the recent are kept, and all that wait', async () => {
     const [{ id }, busy] = await Promise.all([server.tenant(), server.tenant()]);
-    await fill(id, 'plain', { state: 'done', count: MAX_KEPT + 1500 });
-    await fill(id, 'plain', { state: 'pending', count: 2, from: 20_000 });
-    await fill(busy.id, 'plain', { state: 'done', count: MAX_KEPT + 5, endedAt: Date.now() - MIN_KEEP_MS / 2 });
+    await fillJobs(own.db, id, 'plain', { state: 'done', count: MAX_KEPT + 1500 });
+    await fillJobs(own.db, id, 'plain', { state: 'pending', count: 2, from: 20_000 });
+    await fillJobs(own.db, busy.id, 'plain', {
+      state: 'done',
+      count: MAX_KEPT + 5,
+      endedAt: Date.now() - MIN_KEEP_MS / 2,
+    });
     await prune();
     expect(await kept(id, 'plain')).toEqual({ done: [MAX_KEPT, 1500], pending: [2, 20_000] });
     expect(await kept(busy.id, 'plain')).toEqual({ done: [MAX_KEPT + 5, 0] });
@@ -61,15 +55,20 @@ describeDatabases("a tenant's jobs", (database) => {
     await tenant.call('putWebhook', { params: { webhook: 'hook' }, body: { url: services.webhook.url } });
     const kind = deliveryKind((await server.installation.store.forTenant(tenant.id).webhooks.get('hook'))!.uid);
     const drops = async () => (await tenant.call('listAudit', { query: { action: 'webhook.drop' } })).items;
-    await fill(tenant.id, kind, { state: 'failed', count: 3 });
-    await fill(tenant.id, kind, { state: 'pending', count: MAX_UNDELIVERED - 3, from: 3 });
-    await fill(tenant.id, kind, { state: 'done', count: MAX_KEPT + 7, from: 100_000, endedAt: Date.now() - 60_000 });
+    await fillJobs(own.db, tenant.id, kind, { state: 'failed', count: 3 });
+    await fillJobs(own.db, tenant.id, kind, { state: 'pending', count: MAX_UNDELIVERED - 3, from: 3 });
+    await fillJobs(own.db, tenant.id, kind, {
+      state: 'done',
+      count: MAX_KEPT + 7,
+      from: 100_000,
+      endedAt: Date.now() - 60_000,
+    });
     await prune();
     const done = [MAX_KEPT, 100_007];
     expect(await kept(tenant.id, kind)).toEqual({ failed: [3, 0], pending: [MAX_UNDELIVERED - 3, 3], done });
     expect(await drops()).toEqual([]);
 
-    await fill(tenant.id, kind, { state: 'pending', count: 5, from: 200_000 });
+    await fillJobs(own.db, tenant.id, kind, { state: 'pending', count: 5, from: 200_000 });
     await prune();
     expect(await kept(tenant.id, kind)).toEqual({ pending: [MAX_UNDELIVERED, 5], done });
     // The server's own pass may have come first.
@@ -84,10 +83,18 @@ describeDatabases("a tenant's jobs", (database) => {
   test("a channel's events are refused while too many posts wait", async () => {
     const [channel, other] = [await open(services.webhook), await open(services.webhook)];
     const speech = { thread: 'full', text: 'stop' };
-    await fill(channel.tenant.id, POST_JOB, { state: 'pending', count: MAX_WAITING });
+    await fillJobs(own.db, channel.tenant.id, POST_JOB, { state: 'pending', count: MAX_WAITING });
     expect(await channel.say(speech)).toMatchObject({ status: 429, error: { type: 'limit_exceeded' } });
     expect(await other.say(speech)).toMatchObject({ outcome: 'accepted' });
     await sql`delete from jobs where tenant = ${channel.tenant.id} and key = ${`evt_${FIRST}`}`.execute(own.db);
     expect(await channel.say(speech)).toMatchObject({ outcome: 'accepted' });
+  });
+
+  test("so is a channel's test, but only one that is to post", async () => {
+    const { tenant, params } = await open(services.slack);
+    await fillJobs(own.db, tenant.id, POST_JOB, { state: 'pending', count: MAX_WAITING });
+    const tried = (body: { to?: string }) => tenant.call('testChannel', { params, body });
+    await expect(tried({ to: '#general' })).rejects.toMatchObject({ type: 'limit_exceeded' });
+    expect(await tried({})).toHaveProperty('submissionId');
   });
 });
