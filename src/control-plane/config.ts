@@ -18,8 +18,10 @@ export type Config = ReturnType<typeof readConfig>;
 
 /** A blank variable counts as unset. */
 export function readConfig(env: Env, overrides: Overrides = {}) {
-  const given = Object.entries(env).flatMap(([name, value]) => (value?.trim() ? [[name, value.trim()]] : []));
-  const settings = validate(Settings, Object.fromEntries(given), 'setting');
+  const given: Record<string, string> = Object.fromEntries(
+    Object.entries(env).flatMap(([name, value]) => (value?.trim() ? [[name, value.trim()]] : [])),
+  );
+  const settings = validate(Settings, given, 'setting');
   const dataDir = resolve(overrides.dataDir ?? settings.BULKHEAD_DATA_DIR);
   return {
     /** A copy, for the layers that have settings of their own. */
@@ -44,8 +46,8 @@ export function readConfig(env: Env, overrides: Overrides = {}) {
     connectors: settings.BULKHEAD_CONNECTORS,
     channels: settings.BULKHEAD_CHANNELS,
     allowPrivateHosts: settings.BULKHEAD_ALLOW_PRIVATE_HOSTS,
-    bucket: readBucketConfig(Object.fromEntries(given)),
-    githubApp: readAppConfig(Object.fromEntries(given)),
+    bucket: readBucketConfig(given),
+    githubApp: readAppConfig(given),
     logLevel: settings.BULKHEAD_LOG_LEVEL,
     drainMs: settings.BULKHEAD_DRAIN_MS,
     overloadMs: settings.BULKHEAD_OVERLOAD_MS,

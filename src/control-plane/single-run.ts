@@ -4,8 +4,7 @@ import { homedir } from 'node:os';
 import { join } from 'node:path';
 import { jsonAgent } from '../agent/hooks/json-agent.ts';
 import { verified, type Verification } from '../agent/hooks/verify.ts';
-import { createModelCatalog, MODEL_KEY_NAMES, OFFLINE_SHELL } from '../agent/models/catalog.ts';
-import { createAddressGuard } from '../platform/address-guard.ts';
+import { MODEL_KEY_NAMES, OFFLINE_SHELL } from '../agent/models/catalog.ts';
 import { AgentDefinition } from '../protocol/agents.ts';
 import type { Budget } from '../protocol/budgets.ts';
 import type { Chunk } from '../protocol/chunks.ts';
@@ -25,7 +24,7 @@ import type { Env } from './config.ts';
 import { follow } from './follow.ts';
 import type { Reachable } from './in-process.ts';
 import type { Programs } from './programs.ts';
-import { openStandalone, standaloneConfig } from './standalone.ts';
+import { openStandalone, standaloneParts } from './standalone.ts';
 
 export interface SingleRun {
   /** With the folder and the agent, names the conversation. */
@@ -109,12 +108,10 @@ async function abortLeftovers({ store, runtime }: Reachable): Promise<void> {
 
 /** Starts one message or workflow on the server's own runtime. */
 export async function startRun(run: SingleRun): Promise<StartedRun> {
-  const config = standaloneConfig(run.env);
-  const guard = createAddressGuard(config);
-  const models = createModelCatalog({ env: run.env, guard });
-  const model = run.model ?? (run.module ? undefined : models.defaultModel());
+  const { defaultModel, ...parts } = standaloneParts(run.env);
+  const model = run.model ?? (run.module ? undefined : defaultModel);
   const { programs, name } = toRun(run, model);
-  const openModel = (own: string) => models.openWithWindow(model ?? own, { operatorModels: true, secrets: new Map() });
+  const openModel = (own: string) => parts.openModel(model ?? own);
   if (model !== undefined) openModel(model);
   const isAgentsChoice = run.module && run.provider === undefined;
   const provider = isAgentsChoice ? undefined : validate(SandboxChoice, { provider: run.provider }, 'option').provider;
@@ -132,7 +129,7 @@ export async function startRun(run: SingleRun): Promise<StartedRun> {
 
   await using cleanUp = new AsyncDisposableStack();
   const whenInUse = `Another run with the id "${run.id}" is under way in this folder.`;
-  const settings = { programs, config, guard, openModel, provider, dataDir: stateFolder(run), whenInUse };
+  const settings = { ...parts, programs, openModel, provider, dataDir: stateFolder(run), whenInUse };
   const { folder, variables, shells } = run;
   const opened = await openStandalone({ ...settings, folder, variables, shells }, cleanUp);
   const { conversations, runs } = opened.runtime;

@@ -1,11 +1,11 @@
 import { mkdtemp } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { MODEL_KEY_NAMES } from '../agent/models/catalog.ts';
+import { createModelCatalog, MODEL_KEY_NAMES } from '../agent/models/catalog.ts';
 import type { OpenModel } from '../agent/models/model.ts';
 import { Egress } from '../connectors/egress/egress.ts';
 import { HostLists } from '../connectors/egress/host-lists.ts';
-import type { AddressGuard } from '../platform/address-guard.ts';
+import { createAddressGuard, type AddressGuard } from '../platform/address-guard.ts';
 import { BulkheadError } from '../protocol/errors.ts';
 import type { SandboxChoice } from '../protocol/sandboxes.ts';
 import type { AgentSource } from '../runtime/agent-source.ts';
@@ -57,6 +57,15 @@ export interface StandaloneOptions {
 /** The server's settings, less those of its HTTP side. */
 export const standaloneConfig = (env: Env): Config =>
   readConfig({ BULKHEAD_LOG_LEVEL: 'warn', ...env, PORT: undefined });
+
+/** What `openStandalone` takes from an environment. The models are those of its keys. */
+export function standaloneParts(env: Env) {
+  const config = standaloneConfig(env);
+  const guard = createAddressGuard(config);
+  const models = createModelCatalog({ env, guard });
+  const openModel = (name: string) => models.openWithWindow(name, { operatorModels: true, secrets: new Map() });
+  return { config, guard, openModel, defaultModel: models.defaultModel() };
+}
 
 /** Whoever starts it is the operator: every provider is granted, and the environment stands in for stored secrets. */
 function operatorPolicy(env: Env, keyNames: readonly string[]): TenantPolicy {

@@ -3,12 +3,10 @@ import { fileURLToPath } from 'node:url';
 import { z } from 'zod';
 import type { Agent } from '../agent/hooks/types.ts';
 import { isWorkflow, type Workflow } from '../agent/hooks/workflow.ts';
-import { createModelCatalog } from '../agent/models/catalog.ts';
 import type { OpenModel } from '../agent/models/model.ts';
 import { loadModules, type LoadedModules } from '../control-plane/modules/load.ts';
 import { toPrograms } from '../control-plane/programs.ts';
-import { openStandalone, standaloneConfig } from '../control-plane/standalone.ts';
-import { createAddressGuard } from '../platform/address-guard.ts';
+import { openStandalone, standaloneParts } from '../control-plane/standalone.ts';
 import { joinSdk } from '../platform/telemetry/index.ts';
 import { Name, validate } from '../protocol/common.ts';
 import { BulkheadError } from '../protocol/errors.ts';
@@ -93,14 +91,12 @@ function watchWork(store: Store): (maxMs: number) => Promise<void> {
 export async function open(options: StartOptions): Promise<AsyncDisposableStack> {
   validate(Options, options, 'options of start()');
   const programs = toPrograms(await gather(options));
-  const config = standaloneConfig(options.env ?? process.env);
+  const { config, guard, openModel: openBuiltIn } = standaloneParts(options.env ?? process.env);
   await joinSdk(config.env);
-  const guard = createAddressGuard(config);
-  const catalog = createModelCatalog({ env: config.env, guard });
   const own = new Map(Object.entries(options.models ?? {}));
   function openModel(name: string): OpenModel {
     const model = own.get(name) ?? own.get('*');
-    if (!model) return catalog.openWithWindow(name, { operatorModels: true, secrets: new Map() });
+    if (!model) return openBuiltIn(name);
     return typeof model === 'function' ? { model, contextWindow: undefined } : model;
   }
 
