@@ -6,13 +6,13 @@ import type { Message, Settlement } from '../protocol/messages.ts';
 import type { PullRequest } from '../protocol/pull-requests.ts';
 import { NO_USAGE } from '../protocol/schema-facts.ts';
 import { Approver, type Approvals } from './approver.ts';
-import { printJson, toJson, warn, write } from './output.ts';
+import { EXIT_CODES, printJson, toJson, warn, write } from './output.ts';
 import { statusLine } from './progress.ts';
 import { inert } from './terminal.ts';
 
 const SHOWN_LINES = 6;
 const SHOWN_LINE_LENGTH = 200;
-const EXIT_CODES = { completed: 0, failed: 1, aborted: 130 };
+const EXIT_CODE_OF = { completed: 0, failed: 1, aborted: EXIT_CODES.interrupted };
 
 const STYLES: Record<string, Parameters<typeof styleText>[0]> = {
   '>': 'bold',
@@ -152,7 +152,7 @@ export async function report(
   }
 
   const settlement = { ...reply.settlement!, ...later };
-  process.exitCode = EXIT_CODES[settlement.outcome];
+  process.exitCode = EXIT_CODE_OF[settlement.outcome];
   if (settlement.truncated) activity.lines('!', "The answer is truncated: it reached the model's output limit.");
   await printResult(id, reply.text, settlement, json).catch(ignoreLeftReader);
   return settlement;

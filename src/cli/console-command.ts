@@ -1,17 +1,15 @@
 import { Option, type Command } from 'commander';
-import { withExamples } from './options.ts';
+import { dataDirOption, urlOption, withExamples } from './options.ts';
 
-export function addConsoleCommand(program: Command, dataDir: () => Option): void {
+export function addConsoleCommand(program: Command): void {
   withExamples(
     program.command('console'),
     'bulkhead console',
     'bulkhead console --admin --url https://agents.example.com',
   )
     .description('Print a link that signs in to the console once, within an hour')
-    .addOption(dataDir())
-    .addOption(
-      new Option('--url <address>', "the server's address").env('BULKHEAD_URL').default('http://127.0.0.1:7700'),
-    )
+    .addOption(dataDirOption())
+    .addOption(urlOption())
     .option('--tenant <id>', 'for this tenant', 'default')
     .addOption(new Option('--admin', 'for managing tenants').conflicts('tenant'))
     .action(async (options) => (await import('./console-link.ts')).printConsoleLink(options));

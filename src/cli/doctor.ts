@@ -1,7 +1,7 @@
 import { scrubModelEnvironment } from '../agent/models/catalog.ts';
 import { examine, type Finding } from '../control-plane/doctor/index.ts';
 import { BulkheadError } from '../protocol/errors.ts';
-import { toJson } from './output.ts';
+import { EXIT_CODES, toJson } from './output.ts';
 import { inert, interruption } from './terminal.ts';
 
 export interface DoctorOptions {
@@ -42,5 +42,5 @@ export async function doctor({ json, ...options }: DoctorOptions): Promise<void>
   const faults = findings.filter(({ status }) => status === 'fault').length;
   if (json) console.log(toJson({ ok: faults === 0 && !signal.aborted, findings }));
   else if (!signal.aborted) console.log(`\n${faults || 'No'} ${faults === 1 ? 'fault' : 'faults'}.`);
-  process.exitCode = signal.aborted ? 130 : faults > 0 ? 1 : 0;
+  process.exitCode = signal.aborted ? EXIT_CODES.interrupted : faults > 0 ? 1 : 0;
 }

@@ -3,15 +3,14 @@ import { SERVER_HEADING } from './help.ts';
 
 export const collect = (value: string, earlier: string[] = []): string[] => [...earlier, value];
 
-/** Only commas divide, since a person's id can hold a space. */
-export const commaList = (text: string | undefined): string[] | undefined =>
-  text
-    ?.split(',')
-    .map((item) => item.trim())
-    .filter(Boolean);
-
 export const messageOption = (): Option =>
   new Option('-m, --message <text>', 'the message; @FILE reads a file, and - reads stdin');
+
+export const urlOption = (): Option =>
+  new Option('--url <address>', "the server's address").env('BULKHEAD_URL').default('http://127.0.0.1:7700');
+
+export const dataDirOption = (): Option =>
+  new Option('--data-dir <folder>', 'where the database and the key are (default: .bulkhead/data)');
 
 export interface ServerOptions {
   url: string;
@@ -21,12 +20,7 @@ export interface ServerOptions {
 /** Adds the options of a command that calls a server. */
 export const withServer = (command: Command): Command =>
   command
-    .addOption(
-      new Option('--url <address>', "the server's address")
-        .env('BULKHEAD_URL')
-        .default('http://127.0.0.1:7700')
-        .helpGroup(SERVER_HEADING),
-    )
+    .addOption(urlOption().helpGroup(SERVER_HEADING))
     .addOption(new Option('--token <token>', 'a token or an API key').env('BULKHEAD_TOKEN').helpGroup(SERVER_HEADING));
 
 /** Ends the command's help with lines for a shell. */

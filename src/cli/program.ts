@@ -6,7 +6,7 @@ import { addConsoleCommand } from './console-command.ts';
 import { addConversationCommands } from './conversation/commands.ts';
 import { addDatabaseCommands } from './database-commands.ts';
 import { finishHelp, withOwnHelp } from './help.ts';
-import { collect, messageOption, withExamples } from './options.ts';
+import { collect, dataDirOption, messageOption, withExamples } from './options.ts';
 import { addGitHubCommands } from './github/commands.ts';
 import { addIdentityCommands } from './identity/commands.ts';
 import { addReviewCommands } from './review-commands.ts';
@@ -23,7 +23,6 @@ export const program = withOwnHelp(new Command('bulkhead'))
   .version(VERSION, '-V, --version', 'print the version');
 withExamples(program, "bulkhead run --model offline/shell -m 'echo hello'", 'bulkhead serve', 'bulkhead chat --help');
 
-const dataDir = () => new Option('--data-dir <folder>', 'where the database and the key are (default: .bulkhead/data)');
 const port = () => new Option('--port <number>', 'default: $PORT, or 7700');
 const envFile = () => new Option('--env <file>', 'read variables from this file');
 
@@ -36,7 +35,7 @@ withExamples(program.command('dev'), 'bulkhead dev agents --port 8080')
   .description('Serve the agents in a folder, and restart when they change')
   .argument('[folder]', 'default: agents if there is such a folder, or else the current one')
   .addOption(port())
-  .addOption(dataDir())
+  .addOption(dataDirOption())
   .addOption(envFile())
   .action(async (folder, options) => (await import('./dev.ts')).dev(folder, options));
 
@@ -49,7 +48,7 @@ withExamples(
   .addOption(port())
   .option('--host <address>', 'default: 127.0.0.1')
   .option('--agents <folder>', 'load the agents and workflows in this folder')
-  .addOption(dataDir())
+  .addOption(dataDirOption())
   .action(async (options) => (await import('./serve.ts')).serve(options));
 
 withExamples(
@@ -58,14 +57,14 @@ withExamples(
   'bulkhead token --admin --ttl 1h',
 )
   .description('Print a token')
-  .addOption(dataDir())
+  .addOption(dataDirOption())
   .addOption(new Option('--admin', 'for managing tenants').conflicts(['tenant', 'scope']))
   .option('--tenant <id>', 'for this tenant')
   .option('--scope <scopes...>', "only these of the tenant's rights")
   .option('--ttl <duration>', 'such as 30s, 15m, 12h or 7d', '30d')
   .action(async (options) => (await import('./token.ts')).token(options));
 
-addConsoleCommand(program, dataDir);
+addConsoleCommand(program);
 
 addFixOptions(
   withBudget(
@@ -109,11 +108,11 @@ addTenancyCommands(program);
 addTriggerCommands(program);
 addIdentityCommands(program);
 addUsageCommand(program);
-addDatabaseCommands(program, dataDir);
+addDatabaseCommands(program);
 
 withExamples(program.command('doctor'), 'bulkhead doctor', 'bulkhead doctor --provider e2b --tenant acme')
   .description('Check the set-up, and say how to fix what is wrong')
-  .addOption(dataDir())
+  .addOption(dataDirOption())
   .option('--model <provider/model>', 'also call this model')
   .option('--provider <name>', 'also make, use and destroy a sandbox at this provider')
   .option('--tenant <id>', "do those two with this tenant's keys and grants")

@@ -11,7 +11,7 @@ import { Activity } from './activity.ts';
 import { budgetOf, type BudgetOptions } from './budget.ts';
 import { readMessage } from './message.ts';
 import { exportTelemetry } from './telemetry.ts';
-import { toJson } from './output.ts';
+import { EXIT_CODES, toJson } from './output.ts';
 import { inert, interruption } from './terminal.ts';
 
 export interface ReviewOptions extends BudgetOptions {
@@ -80,7 +80,7 @@ export async function withReviews(
     await work(await openReviews(env, options, cleanUp), env, signal);
   } catch (error) {
     if (!signal.aborted) throw error;
-    process.exitCode = 130;
+    process.exitCode = EXIT_CODES.interrupted;
   }
 }
 

@@ -104,8 +104,7 @@ async function tryToMigrate(database: Database, migrations: typeof MIGRATIONS): 
     const due = migrations.slice(applied);
     const rows = due.map((_, at) => ({ version: applied + at + 1, applied_at: Date.now() }));
     if (rows.length > 0) await trx.insertInto('migrations').values(rows).execute();
-    if (database.createSchema && applied === 0 && migrations === MIGRATIONS)
-      return database.createSchema();
+    if (database.createSchema && applied === 0 && migrations === MIGRATIONS) return database.createSchema();
 
     for (const statement of due.flatMap((migration) => migration(database))) await sql.raw(statement).execute(trx);
     // So that no migration has to think of either.

@@ -5,11 +5,10 @@ import { report } from '../activity.ts';
 import { budgetOf, type BudgetOptions } from '../budget.ts';
 import { parseDuration } from '../duration.ts';
 import { readMessage } from '../message.ts';
-import { commaList } from '../options.ts';
 import { note, print, printJson } from '../output.ts';
 import type { CommonOptions } from '../perform.ts';
 import { pairsOf, printItem, printList, timeOf, type Columns } from '../table.ts';
-import { parsePair } from '../workspace/settings.ts';
+import { commaList, parsePair } from '../values.ts';
 
 type One = CommonOptions & { name: string };
 

@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
 import { withBudget } from '../budget.ts';
-import { addServerCommand, collect } from '../options.ts';
+import { addServerCommand, collect, messageOption } from '../options.ts';
 import { perform } from '../perform.ts';
 
 const code = () => import('./channels.ts');
@@ -51,7 +51,7 @@ export function addChannelCommands(program: Command): void {
     'bulkhead channel test support',
     'bulkhead channel test support --to C0123456789',
   )
-    .option('-m, --message <text>', 'the message; @FILE reads a file, and - reads stdin')
+    .addOption(messageOption())
     .option('--to <place>', 'also post the reply there, such as in a Slack channel or on OWNER/NAME#7')
     .action(async (name, options) => perform({ ...options, name }, (await code()).test));
   addServerCommand(channel, 'rm <name>', 'Delete a channel. Its conversations stay', 'bulkhead channel rm support')

@@ -20,7 +20,7 @@ export const parseScopes = (given: string[] | undefined): Scope[] | undefined =>
 
 export const grantOf = ({ scope, ttl }: GrantOptions) => ({
   scopes: parseScopes(scope),
-  ttlMs: ttl === undefined ? undefined : parseDuration(ttl, '--ttl'),
+  ttlMs: parseDuration(ttl, '--ttl'),
 });
 
 /** The token alone, so that a shell can capture it. */

@@ -1,8 +1,7 @@
 import { BulkheadError } from '../../protocol/errors.ts';
 import { Limits } from '../../protocol/limits.ts';
 import { Retention, type TenantUpdate } from '../../protocol/tenants.ts';
-import { commaList } from '../options.ts';
-import { parseNumber, parsePair } from '../workspace/settings.ts';
+import { commaList, parseNumber, parsePair } from '../values.ts';
 
 export interface SettingOptions {
   providers?: string;

@@ -1,6 +1,6 @@
 import { Option, type Command } from 'commander';
 import { withBudget } from '../budget.ts';
-import { addServerCommand, collect } from '../options.ts';
+import { addServerCommand, collect, messageOption } from '../options.ts';
 import { perform } from '../perform.ts';
 
 const schedules = () => import('./schedules.ts');
@@ -31,7 +31,7 @@ function addScheduleCommands(schedule: Command): void {
     .addOption(
       new Option('--at <time>', 'once: such as 2027-01-31T12:00Z, or 2h for that long from now').conflicts('cron'),
     )
-    .option('-m, --message <text>', 'the message; @FILE reads a file, and - reads stdin')
+    .addOption(messageOption())
     .option('--agent <name>', 'the agent (default: coder)')
     .option('--id <id>', 'continue this conversation (default: a new one each time)')
     .addOption(new Option('--workflow <name>', 'run this workflow instead').conflicts(['agent', 'message', 'id']))

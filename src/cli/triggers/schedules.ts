@@ -6,7 +6,7 @@ import { readJson, readMessage } from '../message.ts';
 import { print, printJson } from '../output.ts';
 import type { CommonOptions } from '../perform.ts';
 import { printItem, printList, timeOf, type Columns } from '../table.ts';
-import { parseNumber, parsePair } from '../workspace/settings.ts';
+import { parseLabels, parseNumber } from '../values.ts';
 
 type One = CommonOptions & { name: string };
 
@@ -63,7 +63,7 @@ export async function set(client: Client, options: SetOptions): Promise<void> {
   const { cron, timeZone, owner, missed, overlap, label } = options;
   if ((cron ?? options.at) === undefined) throw new BulkheadError('invalid_request', 'Give --cron, or --at.');
   const when = { cron, timeZone, at: parseTime(options.at, '--at', 'ahead'), missed, overlap };
-  const labels = label && Object.fromEntries(label.map((text) => parsePair(text, '--label')));
+  const labels = parseLabels(label);
   const body = { ...when, ...(await readTarget(options)), owner, labels, budget: budgetOf(options) };
   await printItem(await client.call('putSchedule', { ...paramsOf(options), body }), FIELDS, options);
 }

@@ -7,7 +7,7 @@ import { note, print, printJson } from '../output.ts';
 import type { CommonOptions } from '../perform.ts';
 import { withProgress } from '../progress.ts';
 import { printItem, printList, timeOf, type Columns } from '../table.ts';
-import { parseNumber } from '../workspace/settings.ts';
+import { parseNumber } from '../values.ts';
 
 type One = CommonOptions & { name: string };
 
@@ -75,7 +75,7 @@ export async function replay(client: Client, options: One & { id?: string; since
 
 export async function rotate(client: Client, options: One & { grace?: string }): Promise<void> {
   const { grace } = options;
-  const graceMs = grace === undefined ? undefined : grace === '0' ? 0 : parseDuration(grace, '--grace');
+  const graceMs = grace === '0' ? 0 : parseDuration(grace, '--grace');
   await printSecret(options, await client.call('rotateWebhookSecret', { ...paramsOf(options), body: { graceMs } }));
 }
 

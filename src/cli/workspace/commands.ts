@@ -106,8 +106,7 @@ export function addWorkspaceCommands(program: Command): void {
     .action(async (ids, options) => perform({ ...options, ids }, (await import('./remove.ts')).remove));
 
   addSetupCommands(workspace);
-  addServiceCommands(workspace, withVariables);
+  addServiceCommands(workspace);
   addPortCommands(workspace);
-
   addTerminalCommands(workspace);
 }

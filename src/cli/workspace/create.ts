@@ -6,8 +6,9 @@ import { parseDuration } from '../duration.ts';
 import { print, printJson } from '../output.ts';
 import type { CommonOptions } from '../perform.ts';
 import { withProgress } from '../progress.ts';
+import { parseLabels, parseNumber } from '../values.ts';
 import { started } from './services.ts';
-import { parseNumber, parsePair, parseVariables, type VariableOptions } from './settings.ts';
+import { parseVariables, type VariableOptions } from './variables.ts';
 import { followSetup } from './setup.ts';
 
 export interface CreateOptions extends CommonOptions, VariableOptions {
@@ -67,9 +68,9 @@ export async function create(client: Client, options: CreateOptions): Promise<vo
     snapshot,
     git: gitSource(options),
     env: parseVariables(options),
-    labels: label && Object.fromEntries(label.map((text) => parsePair(text, '--label'))),
-    ttlMs: ttl === undefined ? undefined : parseDuration(ttl, '--ttl'),
-    idleMs: idle === undefined ? undefined : parseDuration(idle, '--idle'),
+    labels: parseLabels(label),
+    ttlMs: parseDuration(ttl, '--ttl'),
+    idleMs: parseDuration(idle, '--idle'),
     network: allow ? { allow } : options.network,
     image,
     cpus: parseNumber(options.cpus, '--cpus'),

@@ -4,7 +4,7 @@ import { parseDuration } from '../duration.ts';
 import { readText } from '../message.ts';
 import { EXIT_CODES, printJson, warn, write } from '../output.ts';
 import type { CommonOptions } from '../perform.ts';
-import { parseVariables, type VariableOptions } from './settings.ts';
+import { parseVariables, type VariableOptions } from './variables.ts';
 
 export interface ExecOptions extends CommonOptions, VariableOptions {
   id: string;

@@ -39,7 +39,7 @@ export async function open(client: Client, options: OpenOptions): Promise<void> 
   const body = {
     port: numberOf(port),
     public: options.private ? false : options.public,
-    expiresInMs: ttl === undefined ? undefined : parseDuration(ttl, '--ttl'),
+    expiresInMs: parseDuration(ttl, '--ttl'),
     path,
   };
   const opened = await client.call('openPort', { params: { workspace: id }, body });

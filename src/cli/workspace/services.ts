@@ -6,7 +6,8 @@ import { printJson, warn, write } from '../output.ts';
 import type { CommonOptions } from '../perform.ts';
 import { withProgress } from '../progress.ts';
 import { printList, type Columns } from '../table.ts';
-import { parseNumber, parseVariables, type VariableOptions } from './settings.ts';
+import { parseNumber } from '../values.ts';
+import { parseVariables, type VariableOptions } from './variables.ts';
 
 const WAIT_MS = 30_000;
 
@@ -49,7 +50,7 @@ const show = (service: Service, options: CommonOptions): Promise<void> =>
 
 export async function set(client: Client, options: SetOptions): Promise<void> {
   const { command, cwd, restart: policy, readyPath, readyCommand, readyTimeout } = options;
-  const timeoutMs = readyTimeout === undefined ? undefined : parseDuration(readyTimeout, '--ready-timeout');
+  const timeoutMs = parseDuration(readyTimeout, '--ready-timeout');
   const ready = { path: readyPath, command: readyCommand, timeoutMs };
   const port = parseNumber(options.port, '--port');
   const body = { command, cwd, port, ready, restart: policy, env: parseVariables(options) };

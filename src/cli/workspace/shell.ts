@@ -7,7 +7,7 @@ import { withProgress } from '../progress.ts';
 import { interruption } from '../terminal.ts';
 import { EscapeKeys } from './escape-keys.ts';
 import { commandOf } from './exec.ts';
-import { parseVariables, type VariableOptions } from './settings.ts';
+import { parseVariables, type VariableOptions } from './variables.ts';
 
 const MAX_CELLS = 1000;
 /** Undoes what a program that was cut off may have left on: its own screen, mouse reports, key modes, colours. */
@@ -41,8 +41,8 @@ async function create(client: Client, options: ShellOptions): Promise<string> {
     command: words.length > 0 ? commandOf(words, 'shell') : undefined,
     cwd,
     env: parseVariables(options),
-    idleMs: idle === undefined ? undefined : parseDuration(idle, '--idle'),
-    timeoutMs: timeout === undefined ? undefined : parseDuration(timeout, '--timeout'),
+    idleMs: parseDuration(idle, '--idle'),
+    timeoutMs: parseDuration(timeout, '--timeout'),
   };
   const creating = client.call('createTerminal', { params: { workspace: id }, body });
   return (await withProgress('Starting a terminal', creating)).id;

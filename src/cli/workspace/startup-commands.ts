@@ -1,9 +1,9 @@
 import { Option, type Command } from 'commander';
-import { addServerCommand } from '../options.ts';
+import { addServerCommand, withVariables } from '../options.ts';
 import { perform } from '../perform.ts';
 
 /** Adds `bulkhead workspace service` and its commands. */
-export function addServiceCommands(workspace: Command, withVariables: (command: Command) => Command): void {
+export function addServiceCommands(workspace: Command): void {
   const service = workspace.command('service').description("Manage a workspace's long-running commands");
   const add = (usage: string, description: string, ...examples: string[]): Command =>
     addServerCommand(service, usage, description, ...examples.map((words) => `bulkhead workspace service ${words}`));

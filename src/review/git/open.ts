@@ -13,5 +13,7 @@ export async function withRepository<Result>(
   // Nothing is taken from the cache unasked, so that the remote checks the token each time.
   const asked = { depth: FIRST_DEPTH, find: async () => undefined, complete: async () => {} };
   const importer = await runtime.origins.importer();
-  return importer.withClone({ tenant, ...source }, signal, (clone) => work({ ...clone, ...asked, pathsOf: pathLister(clone.git) }));
+  return importer.withClone({ tenant, ...source }, signal, (clone) =>
+    work({ ...clone, ...asked, pathsOf: pathLister(clone.git) }),
+  );
 }

@@ -1,15 +1,9 @@
-import { BulkheadError } from '../../protocol/errors.ts';
 import type { Environment } from '../../protocol/sandboxes.ts';
+import { parsePair } from '../values.ts';
 
 export interface VariableOptions {
   env?: string[];
   secret?: string[];
-}
-
-export function parsePair(text: string, option: string): [name: string, value: string] {
-  const at = text.indexOf('=');
-  if (at < 1) throw new BulkheadError('invalid_request', `${option} must be NAME=VALUE.`);
-  return [text.slice(0, at), text.slice(at + 1)];
 }
 
 /** Undefined without any, so that a fork keeps the original's. */
@@ -20,10 +14,4 @@ export function parseVariables({ env = [], secret = [] }: VariableOptions): Envi
     ...secrets.map(([name, secret]) => [name, { secret }]),
   ];
   return variables.length > 0 ? Object.fromEntries(variables) : undefined;
-}
-
-export function parseNumber(text: string | undefined, option: string): number | undefined {
-  if (text === undefined) return undefined;
-  if (/^\d+(\.\d+)?$/.test(text)) return Number(text);
-  throw new BulkheadError('invalid_request', `${option} must be a number.`);
 }
