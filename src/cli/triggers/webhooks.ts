@@ -1,12 +1,13 @@
 import type { Client } from '../../client/index.ts';
 import type { EventType } from '../../protocol/events.ts';
 import type { DeliveryState, Webhook, WebhookDelivery } from '../../protocol/webhooks.ts';
-import { parseDuration, parseTime } from '../duration.ts';
+import { parseDuration } from '../duration.ts';
+import { parseTime } from '../time.ts';
 import { note, print, printJson } from '../output.ts';
 import type { CommonOptions } from '../perform.ts';
 import { withProgress } from '../progress.ts';
 import { printItem, printList, timeOf, type Columns } from '../table.ts';
-import { parseNumber } from '../workspace/settings.ts';
+import { parseNumber } from '../values.ts';
 
 type One = CommonOptions & { name: string };
 
@@ -74,7 +75,7 @@ export async function replay(client: Client, options: One & { id?: string; since
 
 export async function rotate(client: Client, options: One & { grace?: string }): Promise<void> {
   const { grace } = options;
-  const graceMs = grace === undefined ? undefined : grace === '0' ? 0 : parseDuration(grace, '--grace');
+  const graceMs = grace === '0' ? 0 : parseDuration(grace, '--grace');
   await printSecret(options, await client.call('rotateWebhookSecret', { ...paramsOf(options), body: { graceMs } }));
 }
 
