@@ -11,15 +11,33 @@ export interface Machine {
 const PROBE_TIMEOUT_MS = 30_000;
 
 // A reaper adopts the command's orphans (prctl 36 is PR_SET_CHILD_SUBREAPER), so that all of them stay its descendants.
-// It lives as long as any of them, and then removes the claim file if that is its own.
+// It lives as long as any of them, and then removes the claim file if that is its own. Perl's also relays the output, as
+// RUN_SCRIPT otherwise does with four more processes.
 const REAPERS = {
   perl: `
     my ($prctl, $claim, @program) = @ARGV;
     syscall($prctl + 0, 36, 1, 0, 0, 0) == 0 or exit 1;
-    defined(my $child = fork) or exit 1;
-    $child or exec @program or exit 1;
-    $SIG{$_} = 'IGNORE' for qw(HUP INT TERM);
-    close $_ for STDIN, STDOUT, STDERR;
+    pipe(OUT, OUT_END) and pipe(ERR, ERR_END) and defined(my $child = fork) or exit 1;
+    if (!$child) {
+      $ENV{BULKHEAD_RELAYED} = 1;
+      open(STDOUT, '>&', OUT_END) and open(STDERR, '>&', ERR_END) and exec @program;
+      exit 1;
+    }
+    $SIG{$_} = 'IGNORE' for qw(HUP INT TERM PIPE CHLD);
+    close $_ for STDIN, OUT_END, ERR_END;
+    my @open = ([*OUT, *STDOUT], [*ERR, *STDERR]);
+    while (@open) {
+      my $ready = '';
+      vec($ready, fileno $_->[0], 1) = 1 for @open;
+      select($ready, undef, undef, undef) > 0 or next;
+      @open = grep { !vec($ready, fileno $_->[0], 1) or relay(@$_) } @open;
+    }
+    sub relay {
+      my ($from, $to) = @_;
+      sysread($from, my $bytes, 65536) or close($to), return 0;
+      substr($bytes, 0, syswrite($to, $bytes) || length $bytes, '') while length $bytes;
+      1;
+    }
     1 while wait > 0;
     unlink $claim if open(CLAIM, '<', $claim) and <CLAIM> =~ /^$$ /;`,
   python: `

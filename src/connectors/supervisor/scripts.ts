@@ -66,7 +66,7 @@ export const RUN_SCRIPT = `${COMMON}
 root=$3 cwd=$4 timeout=$5 marker=$6 has_stdin=$7
 (( BASH_VERSINFO > 3 )) || timeout=$(( \${timeout%.*} + 1 ))
 [[ $BULKHEAD_REAPER ]] && anchor=$PPID || anchor=$$
-variables=()
+relayed=$BULKHEAD_RELAYED variables=()
 for name in \${!${ENV_PREFIX}*}; do variables+=("\${name#${ENV_PREFIX}}=\${!name}"); done
 unset \${!BULKHEAD_*} PERL_BADLANG
 trap '' HUP INT TERM
@@ -111,7 +111,7 @@ fi
 # Output goes through pipes of ours that are drained once nobody listens, so that what outlives the command or the server
 # is neither blocked nor killed by SIGPIPE.
 relay() { exec 7>&- 8>&-; cat || exec cat > /dev/null; }
-exec 7> >(exec >&7; relay) 8> >(exec >&8; relay)
+[[ $relayed ]] || exec 7> >(exec >&7; relay) 8> >(exec >&8; relay)
 # The watchdog acts at the deadline, or when this shell dies without calling it off.
 exec 6> >(exec 7>&- 8>&-; read -rt $timeout || halt timeout)
 if [[ $has_stdin ]]; then exec 5<&0; exec < <(exec cat <&5 5<&- 6>&- 7>&- 8>&-) 5<&-; else exec < /dev/null; fi
