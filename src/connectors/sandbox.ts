@@ -67,7 +67,7 @@ export interface Line {
 }
 
 export interface CaptureRequest {
-  /** An earlier capture of this workspace that is still stored. Only its blobs may be reused without being put again. */
+  /** A tree that is still stored, such as the last capture. Only its blobs may be reused without being put again. */
   previous?: string;
   signal: AbortSignal;
 }

@@ -5,7 +5,7 @@ import type { SandboxOptions } from '../protocol/sandboxes.ts';
 import { folderGone, withFileErrors } from './files/errors.ts';
 import { hostFiles } from './files/host-files.ts';
 import { openRoot, type WorkspaceFolder } from './files/locate.ts';
-import { removeAbandoned } from './files/write.ts';
+import { removeAbandoned } from './files/remove.ts';
 import type { Draft, InstanceFolders, Registry } from './registry.ts';
 import { describeSystem } from './system.ts';
 import { HostCopies } from './trees/ready-copies.ts';

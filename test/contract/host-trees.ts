@@ -37,9 +37,12 @@ export function hostTreeCases({ workspace }: Suite, pathOf: (box: TestWorkspace,
 
   test('pipes are left out, and set-uid and set-gid bits are not restored', async () => {
     const box = await workspace();
-    await unpackTree(box, { program: file('x', 0o6755), shared: folder({}, 0o3777) });
+    const given = { program: file('x', 0o6755), shared: folder({}, 0o3777) };
+    const tree = await storeTree(box.trees, { ...given, inner: folder(given) });
+    await box.unpack(tree, true);
     await box.sh('mkfifo pipe');
-    await expectTree(box, { program: file('x', 0o755), shared: folder({}, 0o1777) });
+    const restored = { program: file('x', 0o755), shared: folder({}, 0o1777) };
+    await expectTree(box, { ...restored, inner: folder(restored) }, tree);
   });
 
   test('an unpack leaves equal files alone', async () => {
@@ -75,6 +78,55 @@ export function hostTreeCases({ workspace }: Suite, pathOf: (box: TestWorkspace,
     expect(bytesReadByChildren() - before).toBeLessThan(1_000_000);
     await box.capture();
     expect(bytesReadByChildren() - before).toBeGreaterThan(3_000_000);
+  });
+
+  test('a capture does not read what an unpack has laid out', async ({ skip }) => {
+    skip(!fs.existsSync('/proc/self/io'), 'this system does not count what a process reads');
+    const box = await workspace();
+    // The files that are written last may share a tick with the end of the unpack.
+    const later = Object.fromEntries(Array.from({ length: 1000 }, (_, n) => [n, file('x')]));
+    const tree = await storeTree(box.trees, { a: folder({ large: file(noise(3_000_000)), later: folder(later) }) });
+    await box.unpack(tree, true);
+    const before = bytesReadByChildren();
+    expect(await box.capture(tree)).toBe(tree);
+    expect(bytesReadByChildren() - before).toBeLessThan(1_000_000);
+  });
+
+  test('an edit right after an unpack is seen, though it keeps the size and the modification time', async () => {
+    const box = await workspace();
+    const nodes = (text: string) => ({ top: file(text), a: folder({ b: folder({ inner: file(text) }) }) });
+    const tree = await storeTree(box.trees, nodes('one'));
+    for (let round = 0; round < 5; round++) {
+      await unpackTree(box, {});
+      await box.capture();
+      await box.unpack(tree, true);
+      const edit = 'touch -r $path ~/time; printf two > $path; touch -r ~/time $path';
+      await box.sh(`for path in a/b/inner top; do ${edit}; done`);
+      await expectTree(box, nodes('two'), tree);
+    }
+  });
+
+  test.each([
+    ['touch a/b/new', folder({ kept: file('x'), new: file('') })],
+    ['rm a/b/kept', folder()],
+    ['mv a/b/kept a/b/moved', folder({ moved: file('x') })],
+    ['chmod 600 a/b/kept', folder({ kept: file('x', 0o600) })],
+    ['chmod 700 a/b', folder({ kept: file('x') }, 0o700)],
+  ])('a capture that builds on an unpack sees %s', async (command, expected) => {
+    const box = await workspace();
+    const tree = await storeTree(box.trees, { a: folder({ b: folder({ kept: file('x') }) }) });
+    await box.unpack(tree, true);
+    await box.sh(`umask 022; ${command}`);
+    await expectTree(box, { a: folder({ b: expected }) }, tree);
+  });
+
+  test('a capture stores what an unpack laid out, unless the previous tree holds it', async () => {
+    const box = await workspace();
+    await unpackTree(box, { a: folder({ b: folder({ inner: file('x') }) }) });
+    const trees = new TreeStore(memoryBlobs());
+    const previous = await storeTree(trees, { other: file('y') });
+    const tree = await box.sandbox.capture(trees, { previous, signal: never });
+    expect((await trees.blobs([...(await reachableBlobs(trees, [tree]))])).map(String)).toContain('x');
   });
 
   test('a capture stores only what changed since the previous one', async () => {

@@ -1,3 +1,4 @@
+import { LRUCache } from 'lru-cache';
 import type { Connector } from '../../connectors/connector.ts';
 import type { Sandbox } from '../../connectors/sandbox.ts';
 import { clock } from '../../platform/clock.ts';
@@ -5,14 +6,23 @@ import type { Logger } from '../../platform/logger.ts';
 import { isErrorOf } from '../../protocol/errors.ts';
 import type { WorkspaceRow } from '../../store/schema.ts';
 import type { Store } from '../../store/store.ts';
+import { EMPTY_HASH } from '../../store/trees/format.ts';
 import { instanceRef, workspaceKey } from './providers.ts';
+import type { Times } from './times.ts';
 import type { Trees } from './trees.ts';
+import type { Unpacking } from './unpacks.ts';
 
 export interface CapturesOptions {
   store: Store;
   trees: Trees;
+  times: Pick<Times, 'blobGraceMs'>;
   logger: Logger;
 }
+
+const MAX_UNPACKED = 10_000;
+
+/** The tree nearest to its files among those that its row keeps stored. */
+const lastTreeOf = (row: WorkspaceRow): string => row.captured ?? row.setup_tree ?? row.base;
 
 /** Files can be saved and read even past `storageBytes`, but not copied. */
 export type CapturePurpose = 'copy' | 'read';
@@ -21,6 +31,8 @@ export type CapturePurpose = 'copy' | 'read';
 export class Captures {
   readonly #options: CapturesOptions;
   readonly #backups = new Map<string, { cancel: AbortController; done: Promise<unknown> }>();
+  /** By workspace. No row names these trees, so their blobs last only as long as the collector's grace. */
+  readonly #unpacked = new LRUCache<string, { tree: string; storedAt: number }>({ max: MAX_UNPACKED });
 
   constructor(options: CapturesOptions) {
     this.#options = options;
@@ -33,12 +45,24 @@ export class Captures {
     purpose: CapturePurpose = 'read',
   ): Promise<string> {
     const { store, trees } = this.#options;
-    const [previous, at] = [row.captured ?? undefined, clock.now()];
-    const tree = await trees.write(row.tenant, (staged) => sandbox.capture(staged, { previous, signal }), {
-      mayOverdraw: purpose === 'read',
-    });
+    const at = clock.now();
+    const quota = { mayOverdraw: purpose === 'read' };
+    const captureSince = (previous: string) =>
+      trees.write(row.tenant, (staged) => sandbox.capture(staged, { previous, signal }), quota);
+
+    const unpacked = this.#unpackedInto(row);
+    let tree = await captureSince(unpacked ?? lastTreeOf(row));
+    if (unpacked) {
+      await trees.keep(row.tenant, tree, quota);
+      if (this.#unpackedInto(row) !== unpacked) tree = await captureSince(lastTreeOf(row));
+    }
     if (!row.transactional) await store.forTenant(row.tenant).workspaces.noteCapture(row.id, tree, at);
     return tree;
+  }
+
+  /** Spares the next capture storing again what an archive or a restore brought, if that is most of the workspace. */
+  noteUnpacked(row: WorkspaceRow, { tree, replace }: Unpacking, storedAt: number): void {
+    if (replace || lastTreeOf(row) === EMPTY_HASH) this.#unpacked.set(workspaceKey(row), { tree, storedAt });
   }
 
   /** A capture that nobody asked for. Resolves with whether it worked, and rejects only if the sandbox is gone. */
@@ -74,5 +98,12 @@ export class Captures {
 
   cancelAll(): void {
     for (const { cancel } of this.#backups.values()) cancel.abort();
+  }
+
+  /** Half of the grace is left for clocks that differ. */
+  #unpackedInto(row: WorkspaceRow): string | undefined {
+    const { tree, storedAt = -Infinity } = this.#unpacked.get(workspaceKey(row)) ?? {};
+    const isNewest = storedAt > (row.captured_at ?? 0);
+    return isNewest && clock.now() < storedAt + this.#options.times.blobGraceMs / 2 ? tree : undefined;
   }
 }

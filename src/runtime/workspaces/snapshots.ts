@@ -8,8 +8,7 @@ import { DEFAULT_LIMITS as VIRTUAL_LIMITS } from '../../sandbox-virtual/limits.t
 import type { WorkspaceRow } from '../../store/schema.ts';
 import type { Store } from '../../store/store.ts';
 import { ARCHIVE_LIMITS } from '../../store/trees/archive/import.ts';
-import type { CapturePurpose } from './captures.ts';
-import type { Captures } from './captures.ts';
+import type { CapturePurpose, Captures } from './captures.ts';
 import { snapshotNotFound } from './errors.ts';
 import { fitOver } from './fit-archive.ts';
 import type { Lifecycle } from './lifecycle.ts';
@@ -75,8 +74,9 @@ export class Snapshots {
   async restore(target: Target, id: string): Promise<void> {
     const { lifecycle, origins } = this.#options;
     const row = await lifecycle.get(target.tenant, target.workspace);
+    const storedAt = clock.now();
     const { tree } = await origins.snapshot(target.tenant, id);
-    const restore = () => this.#unpack(target, { tree, replace: true });
+    const restore = () => this.#unpack(target, { tree, replace: true }, storedAt);
     await restore().catch(async (error: unknown) => {
       // The lost files were to be replaced anyway.
       if (!isErrorOf(error, 'sandbox_gone')) throw error;
@@ -92,8 +92,9 @@ export class Snapshots {
     await storage.checkRoom(target.tenant, { bytes });
     const limits = provider === 'virtual' ? VIRTUAL_ARCHIVE_LIMITS : ARCHIVE_LIMITS;
     const { importArchive } = await import('../../store/trees/archive/import.ts');
+    const storedAt = clock.now();
     const tree = await trees.write(target.tenant, (staged) => importArchive(staged, archive, limits, target.signal));
-    await this.#unpack(target, { tree, replace });
+    await this.#unpack(target, { tree, replace }, storedAt);
   }
 
   async *exportArchive(target: Target, folder: string): AsyncGenerator<Uint8Array> {
@@ -149,14 +150,18 @@ export class Snapshots {
     }
   }
 
-  async #unpack({ tenant, workspace, signal }: Target, given: Unpacking): Promise<void> {
-    const { visits, unpacks, trees } = this.#options;
+  /** No blob of the tree has been garbage since before `storedAt`. */
+  async #unpack({ tenant, workspace, signal }: Target, given: Unpacking, storedAt: number): Promise<void> {
+    const { visits, unpacks, trees, captures } = this.#options;
     using visit = await visits.open(tenant, workspace, { takeTurn: true, signal });
     const tree = given.replace
       ? given.tree
       : await trees.write(tenant, (staged) => fitOver(visit.sandbox, staged, given.tree));
     const unpacking = { ...given, tree };
-    if (!visit.row.transactional) return await unpacks.run(visit, unpacking, signal);
+    if (!visit.row.transactional) {
+      await unpacks.run(visit, unpacking, signal);
+      return captures.noteUnpacked(visit.row, unpacking, storedAt);
+    }
     await visit.sandbox.unpack(trees.of(tenant), { ...unpacking, signal });
     await visit.commit();
   }

@@ -1,6 +1,7 @@
 import type { Blobs, BlobStore } from '../../store/blob-store.ts';
 import type { Store } from '../../store/store.ts';
 import { compare } from '../../store/trees/compare.ts';
+import { reachableBlobs } from '../../store/trees/reachable.ts';
 import { StagedBlobs } from '../../store/trees/staged-blobs.ts';
 import { TreeStore, type ListingCaches } from '../../store/trees/tree-store.ts';
 import type { TreeMove } from '../../store/workspaces.ts';
@@ -25,11 +26,17 @@ export class Trees {
     work: (trees: TreeStore) => Promise<Result>,
     { mayOverdraw = false, through = (blobs: BlobStore): BlobStore => blobs } = {},
   ): Promise<Result> {
-    const stored = this.#store.forTenant(tenant)[mayOverdraw ? 'overdrawnBlobs' : 'blobs'];
+    const stored = this.#blobsOf(tenant, mayOverdraw);
     const staged = new StagedBlobs(stored);
     const result = await work(new TreeStore(through(staged), this.#listings.of(tenant)));
     await stored.put(await staged.finish());
     return result;
+  }
+
+  /** For a tree that is about to be named, and whose blobs may have stopped counting as stored. */
+  async keep(tenant: string, tree: string, { mayOverdraw = false } = {}): Promise<void> {
+    const blobs = await reachableBlobs(this.of(tenant), [tree]);
+    await this.#blobsOf(tenant, mayOverdraw).keep?.([...blobs]);
   }
 
   /** Whether it only removes or empties files. A smaller tree is not enough: what it replaces may be shared, and so stay. */
@@ -54,5 +61,9 @@ export class Trees {
     await staged.put(blobs);
     const result = await work(new TreeStore(staged, this.#listings.of(tenant)));
     return { result, blobs: await staged.finish() };
+  }
+
+  #blobsOf(tenant: string, mayOverdraw: boolean): BlobStore {
+    return this.#store.forTenant(tenant)[mayOverdraw ? 'overdrawnBlobs' : 'blobs'];
   }
 }

@@ -1,10 +1,12 @@
-import { chmod, lstat, rename, rmdir, stat, unlink } from 'node:fs/promises';
+import { chmod, lstat, readdir, rename, rmdir, stat, unlink } from 'node:fs/promises';
+import { join } from 'node:path';
 import { ignoring } from './errors.ts';
 import { allSettled, Folder, OWNER_ACCESS } from './folder.ts';
-import { temporaryName } from './write.ts';
+import { TEMPORARY_PREFIX, temporaryName } from './write.ts';
 
 /** Each level holds descriptors open, and a command can nest folders deeper than the server has descriptors. */
 const MAX_DEPTH = 32;
+const ABANDONED_MS = 60 * 60 * 1000;
 
 /** Removes whatever is at a path, read-only folders included. Follows no link, at the last name or below it. */
 export async function removeTree(path: string | Buffer): Promise<void> {
@@ -15,6 +17,15 @@ export async function removeTree(path: string | Buffer): Promise<void> {
     await rmdir(path);
   } catch (error) {
     ignoring('ENOENT')(error);
+  }
+}
+
+/** Removes what writes that were cut off have left in `scratch`. */
+export async function removeAbandoned(scratch: string): Promise<void> {
+  for (const name of (await readdir(scratch).catch(ignoring('ENOENT'))) ?? []) {
+    const path = join(scratch, name);
+    const stats = name.startsWith(TEMPORARY_PREFIX) && (await stat(path).catch(ignoring('ENOENT')));
+    if (stats && stats.mtimeMs < Date.now() - ABANDONED_MS) await removeTree(path);
   }
 }
 

@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import { chmod, lchown, mkdir, open, readdir, rename, stat, unlink, writeFile } from 'node:fs/promises';
+import { chmod, lchown, mkdir, open, rename, stat, unlink, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { FILE_MODE, FOLDER_MODE } from '../../store/trees/format.ts';
 import { errnoOf, ignoring } from './errors.ts';
@@ -8,8 +8,7 @@ import type { Owner, Place, WorkspaceFolder } from './locate.ts';
 
 export type Content = Uint8Array | AsyncIterable<Uint8Array>;
 
-const TEMPORARY_PREFIX = '.bulkhead-';
-const ABANDONED_MS = 60 * 60 * 1000;
+export const TEMPORARY_PREFIX = '.bulkhead-';
 
 export const temporaryName = (): string => TEMPORARY_PREFIX + randomUUID();
 
@@ -42,15 +41,6 @@ export async function copyInto(folder: Folder, name: string, source: string): Pr
     throw error;
   }
   await unlink(source);
-}
-
-/** Removes what writes that were cut off have left in `scratch`. */
-export async function removeAbandoned(scratch: string): Promise<void> {
-  for (const name of (await readdir(scratch).catch(ignoring('ENOENT'))) ?? []) {
-    const path = join(scratch, name);
-    const stats = name.startsWith(TEMPORARY_PREFIX) && (await stat(path).catch(ignoring('ENOENT')));
-    if (stats && stats.mtimeMs < Date.now() - ABANDONED_MS) await unlink(path).catch(ignoring('ENOENT'));
-  }
 }
 
 async function fill(path: string, content: Content, mode: number, owner: Owner | undefined): Promise<void> {

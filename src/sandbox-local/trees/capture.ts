@@ -1,86 +1,153 @@
 import { isUtf8 } from 'node:buffer';
-import { lstatSync, readdirSync, readlinkSync, type Stats } from 'node:fs';
+import { lstatSync, readdirSync, readlinkSync, statSync, type Stats } from 'node:fs';
 import { cannotBeStored } from '../../connectors/file-errors.ts';
-import { MAX_PATH_BYTES } from '../../connectors/paths.ts';
+import { MAX_NAME_BYTES, MAX_PATH_BYTES } from '../../connectors/paths.ts';
 import { childPath } from '../../connectors/search/walk.ts';
 import type { BlobStore } from '../../store/blob-store.ts';
 import { chunksOf, isChunked, type Content } from '../../store/trees/content.ts';
-import { EMPTY_HASH, MODE_BITS, type Entry, type StoredFile, type StoredFolder } from '../../store/trees/format.ts';
-import { reachableBlobs } from '../../store/trees/reachable.ts';
-import { StagedBlobs } from '../../store/trees/staged-blobs.ts';
+import { EMPTY_HASH, MODE_BITS, type Entry, type StoredFolder } from '../../store/trees/format.ts';
 import { TreeStore } from '../../store/trees/tree-store.ts';
 import { errnoOf, fileError, withFileErrors } from '../files/errors.ts';
 import { Folder } from '../files/folder.ts';
-import { openRoot, type WorkspaceFolder } from '../files/locate.ts';
+import { kindOf, openRoot, type WorkspaceFolder } from '../files/locate.ts';
+import { NewBlobs } from './new-blobs.ts';
 import { storeFile } from './read-file.ts';
-import { StatCache } from './stat-cache.ts';
+import { hashAt, hasSettled, isUnchanged, lookUpIn, modeAt, recordOf, StatCache } from './stat-cache.ts';
+import type { FolderRecord, Sighting } from './stat-cache.ts';
 
 /** What a call fails with when a command has removed the entry, or put another kind in its place. */
 const VANISHED = new Set(['ENOENT', 'ENOTDIR', 'ELOOP', 'EINVAL', 'ENXIO']);
+const IF_THERE = { throwIfNoEntry: false };
+
+/** An entry of a host folder. `entry` is filled in once it has been stored. */
+interface Found extends Sighting {
+  stats: Stats;
+  entry?: Entry;
+}
 
 /** Stores a host folder as a tree. Its calls block, so it is for a child process. */
-export async function capture(
+export function capture(
   workspace: WorkspaceFolder,
-  { previous }: { previous: string | undefined },
-  blobs: BlobStore,
+  { previous = EMPTY_HASH }: { previous: string | undefined },
+  store: BlobStore,
 ): Promise<string> {
-  const stored = await reachableBlobs(new TreeStore(blobs), [previous ?? EMPTY_HASH]);
-  const staged = new StagedBlobs(blobs);
-  const trees = new TreeStore({
-    get: (hashes) => staged.get(hashes),
-    put: (some) => staged.put(new Map([...some].filter(([hash]) => !stored.has(hash)))),
-  });
-  const cache = new StatCache(workspace.scratch);
-
-  async function isStored(content: Content): Promise<boolean> {
-    if (!stored.has(content.hash)) return false;
-    // A small file may hold the very bytes of a list of chunks.
-    return !isChunked(content) || (await chunksOf(trees, content)).every((chunk) => stored.has(chunk));
-  }
-
-  async function captureFile(hostPath: string, stats: Stats): Promise<StoredFile | undefined> {
-    const began = Date.now();
-    const hash = cache.hashOf(stats);
-    const known = hash === undefined ? undefined : { hash, size: stats.size };
-    const file = known && (await isStored(known)) ? { stats, content: known } : await storeFile(trees, hostPath);
-    if (!file) return undefined;
-    if (file.content.size === file.stats.size) cache.note(file.stats, file.content.hash, began);
-    return { kind: 'file', mode: file.stats.mode & MODE_BITS, ...file.content };
-  }
-
-  async function captureEntry(hostPath: string, path: string): Promise<Entry | undefined> {
-    try {
-      const stats = lstatSync(hostPath);
-      if (stats.isFile()) return await captureFile(hostPath, stats);
-      if (stats.isSymbolicLink()) {
-        return { kind: 'link', target: textOf(readlinkSync(hostPath, 'buffer'), () => `The target of ${path}`) };
-      }
-      if (!stats.isDirectory()) return undefined;
-      using folder = new Folder(hostPath);
-      return await captureFolder(folder, path, stats.mode & MODE_BITS);
-    } catch (error) {
-      if (VANISHED.has(errnoOf(error) ?? '')) return undefined;
-      throw fileError(error, path);
-    }
-  }
-
-  async function captureFolder(folder: Folder, path: string, mode?: number): Promise<StoredFolder> {
-    const listing = new Map<string, Entry>();
-    for (const bytes of readdirSync(folder.path, 'buffer')) {
-      const name = textOf(bytes, () => `The name of ${childPath(path, bytes.toString())}`);
-      const entry = await captureEntry(folder.at(name), checkLength(childPath(path, name)));
-      if (entry) listing.set(name, entry);
-    }
-    return trees.putFolder(listing, mode);
-  }
-
   return withFileErrors('', async () => {
     using root = openRoot(workspace);
-    const { hash } = await captureFolder(root, '');
-    await staged.flush();
-    cache.save();
+    const cache = new StatCache(workspace.scratch);
+    const blobs = new NewBlobs(store, previous);
+    const stored = cache.isWithin(previous) ? undefined : await blobs.stored();
+    const { hash } = await new Capturer(new TreeStore(blobs), cache, stored).folder(root, '', statSync(root.path));
+    await blobs.flush();
+    cache.save(hash);
     return hash;
   });
+}
+
+class Capturer {
+  readonly #trees: TreeStore;
+  readonly #cache: StatCache;
+  /** What the store is known to hold. Undefined if that is all that the cache names. */
+  readonly #stored: ReadonlySet<string> | undefined;
+
+  constructor(trees: TreeStore, cache: StatCache, stored: ReadonlySet<string> | undefined) {
+    this.#trees = trees;
+    this.#cache = cache;
+    this.#stored = stored;
+  }
+
+  async folder(folder: Folder, path: string, stats: Stats): Promise<StoredFolder> {
+    const readFrom = Date.now();
+    const all = entriesOf(folder, path);
+    for (const found of all) if (found.stats.isDirectory()) await this.#subfolder(folder, path, found);
+
+    let record = this.#cache.get(stats);
+    if (!record || this.#stored || !isAsRecorded(all, record)) {
+      const hashOf = lookUpIn(record);
+      for (const found of all) {
+        if (found.stats.isDirectory()) continue;
+        try {
+          if (found.stats.isFile()) await this.#file(folder, found, hashOf(found.name, found.stats));
+          else readLink(folder, path, found, readFrom);
+        } catch (error) {
+          unlessVanished(error, childPath(path, found.name));
+        }
+      }
+      const kept = all.filter(({ entry }) => entry);
+      record = recordOf(await this.#trees.putFolder(new Map(kept.map(({ name, entry }) => [name, entry!]))), kept);
+    }
+    this.#cache.note(stats, record);
+    return { ...record.stored, mode: stats.mode & MODE_BITS };
+  }
+
+  async #subfolder(parent: Folder, parentPath: string, found: Found): Promise<void> {
+    const path = childPath(parentPath, found.name);
+    try {
+      using folder = new Folder(parent.at(found.name));
+      const entry = await this.folder(folder, path, found.stats);
+      Object.assign(found, { entry, hash: entry.hash, stamp: found.stats });
+    } catch (error) {
+      unlessVanished(error, path);
+    }
+  }
+
+  async #file(folder: Folder, found: Found, hash: string | undefined): Promise<void> {
+    const readFrom = Date.now();
+    const known = hash === undefined ? undefined : { hash, size: found.stats.size };
+    const isKnown = known !== undefined && (await this.#isStored(known));
+    const file = isKnown ? { stats: found.stats, content: known } : await storeFile(this.#trees, folder.at(found.name));
+    if (!file) return;
+    const { stats, content } = file;
+    found.entry = { kind: 'file', mode: stats.mode & MODE_BITS, ...content };
+    found.hash = content.hash;
+    if (isKnown || (content.size === stats.size && hasSettled(stats, readFrom))) found.stamp = stats;
+  }
+
+  async #isStored(content: Content): Promise<boolean> {
+    const stored = this.#stored;
+    if (!stored) return true;
+    if (!stored.has(content.hash)) return false;
+    // A small file may hold the very bytes of a list of chunks.
+    return !isChunked(content) || (await chunksOf(this.#trees, content)).every((chunk) => stored.has(chunk));
+  }
+}
+
+/** Its files, links and folders. */
+function entriesOf(folder: Folder, path: string): Found[] {
+  const names = readdirSync(folder.path);
+  if (names.some((name) => name.includes('\ufffd'))) {
+    for (const bytes of readdirSync(folder.path, 'buffer'))
+      textOf(bytes, () => `The name of ${childPath(path, bytes.toString())}`);
+  }
+  if (Buffer.byteLength(path) + MAX_NAME_BYTES >= MAX_PATH_BYTES)
+    for (const name of names) checkLength(childPath(path, name));
+
+  const all: Found[] = [];
+  if (names.length === 0) return all;
+  folder.within(() => {
+    for (const name of names) {
+      const stats = lstatSync(name, IF_THERE);
+      if (stats && kindOf(stats) !== 'other') all.push({ name, stats });
+    }
+  });
+  return all;
+}
+
+function readLink(folder: Folder, path: string, found: Found, readFrom: number): void {
+  const subject = () => `The target of ${childPath(path, found.name)}`;
+  found.entry = { kind: 'link', target: textOf(readlinkSync(folder.at(found.name), 'buffer'), subject) };
+  if (hasSettled(found.stats, readFrom)) found.stamp = found.stats;
+}
+
+function isAsRecorded(all: Found[], record: FolderRecord): boolean {
+  const isSame = ({ stats, hash }: Found, index: number): boolean =>
+    stats.isDirectory()
+      ? stats.mode === modeAt(record, index) && hash === hashAt(record, index)
+      : isUnchanged(record, index, stats);
+  return all.every(isSame) && all.map(({ name }) => name).join('/') === record.names;
+}
+
+function unlessVanished(error: unknown, path: string): void {
+  if (!VANISHED.has(errnoOf(error) ?? '')) throw fileError(error, path);
 }
 
 function textOf(bytes: Buffer, subject: () => string): string {
@@ -88,8 +155,8 @@ function textOf(bytes: Buffer, subject: () => string): string {
   throw cannotBeStored(`${subject()} is not valid UTF-8`);
 }
 
-function checkLength(path: string): string {
-  if (Buffer.byteLength(path) <= MAX_PATH_BYTES) return path;
+function checkLength(path: string): void {
+  if (Buffer.byteLength(path) <= MAX_PATH_BYTES) return;
   const start = path.slice(0, 100).toWellFormed();
   throw cannotBeStored(`The path ${start}… is over ${MAX_PATH_BYTES} bytes`);
 }

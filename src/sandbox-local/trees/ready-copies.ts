@@ -7,6 +7,7 @@ import { flushFolder } from '../files/folder.ts';
 import { removeTree } from '../files/remove.ts';
 import type { Registry } from '../registry.ts';
 import type { Workers } from '../worker/workers.ts';
+import { STAT_CACHE } from './stat-cache.ts';
 
 const MAX_COPIES = { inAll: 16, ofTenant: 4 };
 const MAX_BYTES = 2 * 1024 ** 3;
@@ -51,6 +52,7 @@ export class HostCopies implements ReadyCopies {
       const files = join(taken, 'files');
       for (const name of await readdir(files)) await rename(join(files, name), join(folders.workspace, name));
       await flushFolder(folders.workspace);
+      await rename(join(taken, STAT_CACHE), join(folders.scratch, STAT_CACHE)).catch(ignoring('ENOENT'));
       return true;
     } catch {
       // As for a read-only folder, which only root can move. The caller unpacks the tree over what has arrived.

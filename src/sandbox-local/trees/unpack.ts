@@ -4,7 +4,6 @@ import * as fs from 'node:fs';
 import { childPath } from '../../connectors/search/walk.ts';
 import type { BlobStore } from '../../store/blob-store.ts';
 import { inBatches, isChunked, readContent } from '../../store/trees/content.ts';
-import { fetchAhead, isSmall, weightOf } from '../../store/trees/fetched-ahead.ts';
 import { MODE_BITS, type Link, type StoredFile, type StoredFolder } from '../../store/trees/format.ts';
 import { TreeStore } from '../../store/trees/tree-store.ts';
 import { errnoOf, ignoring, withFileErrors } from '../files/errors.ts';
@@ -12,11 +11,9 @@ import { Folder, OWNER_ACCESS } from '../files/folder.ts';
 import { openRoot, type WorkspaceFolder } from '../files/locate.ts';
 import { removeTree } from '../files/remove.ts';
 import { copyInto, temporaryName } from '../files/write.ts';
+import { NewFolders, RESTORED_BITS } from './new-folders.ts';
 import { storeFile } from './read-file.ts';
-import { StatCache } from './stat-cache.ts';
-
-/** All but set-uid and set-gid, with which a tenant's program would run with the rights of a user of the host. */
-const RESTORED_BITS = 0o1777;
+import { lookUpIn, StatCache } from './stat-cache.ts';
 
 const HASH_ONLY = new TreeStore({ get: () => Promise.resolve([]), put: () => Promise.resolve() });
 
@@ -28,7 +25,9 @@ export function unpack(
 ): Promise<void> {
   return withFileErrors('', async () => {
     using root = openRoot(workspace);
-    await new Unpacker(workspace, blobs, replace, new StatCache(workspace.scratch)).fill(root, '', tree);
+    const cache = new StatCache(workspace.scratch);
+    await new Unpacker(workspace, blobs, replace, cache).fill(root, '', tree);
+    cache.add(tree);
     // One flush of the file system costs far less than one for each file.
     execFileSync('/bin/sync', ['-f', workspace.hostPath]);
   });
@@ -36,14 +35,13 @@ export function unpack(
 
 class Unpacker {
   readonly #workspace: WorkspaceFolder;
-  readonly #blobs: BlobStore;
   readonly #trees: TreeStore;
   readonly #replace: boolean;
   readonly #cache: StatCache;
+  #buildsAside = true;
 
   constructor(workspace: WorkspaceFolder, blobs: BlobStore, replace: boolean, cache: StatCache) {
     this.#workspace = workspace;
-    this.#blobs = blobs;
     // Each folder is needed once, so none is kept.
     this.#trees = new TreeStore(blobs, { get: () => undefined, set: () => {} });
     this.#replace = replace;
@@ -53,7 +51,9 @@ class Unpacker {
   /** A read-only folder is writable only while it is filled. Without `mode`, it gets back the one that it had. */
   async fill(folder: Folder, path: string, tree: string, mode?: number): Promise<void> {
     const listing = await this.#trees.listing(tree);
-    const had = fs.statSync(folder.path).mode & MODE_BITS;
+    const stats = fs.statSync(folder.path);
+    const had = stats.mode & MODE_BITS;
+    const hashOf = lookUpIn(this.#cache.get(stats));
     if ((had & OWNER_ACCESS) !== OWNER_ACCESS) fs.chmodSync(folder.path, had | OWNER_ACCESS);
     try {
       for (const name of this.#replace ? fs.readdirSync(folder.path, 'buffer') : []) {
@@ -65,10 +65,10 @@ class Unpacker {
       for (const [name, entry] of listing) {
         await withFileErrors(childPath(path, name), async () => {
           const old = fs.lstatSync(folder.at(name), { throwIfNoEntry: false });
-          if (entry.kind === 'folder' && !old && isSmall(entry)) newFolders.push([name, entry]);
+          if (entry.kind === 'folder' && !old) newFolders.push([name, entry]);
           else if (entry.kind === 'folder') await this.#putFolder(folder.at(name), childPath(path, name), entry, old);
           else if (entry.kind === 'link') await this.#putLink(folder, name, entry, old);
-          else if (!(await this.#isEqual(folder.at(name), entry, old))) files.push([name, entry]);
+          else if (!(await isEqual(folder.at(name), entry, old, old && hashOf(name, old)))) files.push([name, entry]);
         });
       }
       await this.#putFiles(folder, path, files);
@@ -93,18 +93,23 @@ class Unpacker {
     await this.fill(folder, path, entry.hash, entry.mode);
   }
 
-  /** All of them is needed, and each trip to the server costs more than writing a small file. */
   async #putNewFolders(parent: Folder, path: string, folders: [string, StoredFolder][]): Promise<void> {
-    for (const batch of inBatches(folders, ([, entry]) => weightOf(entry))) {
-      const blobs = await fetchAhead(
-        this.#blobs,
-        batch.map(([, entry]) => entry),
-      );
-      const unpacker = new Unpacker(this.#workspace, blobs, this.#replace, this.#cache);
-      for (const [name, entry] of batch) {
-        const inside = childPath(path, name);
-        await withFileErrors(inside, () => unpacker.#putFolder(parent.at(name), inside, entry, undefined));
+    if (folders.length === 0) return;
+    this.#buildsAside &&= fs.statSync(parent.path).dev === fs.statSync(this.#workspace.scratch).dev;
+    if (this.#buildsAside) {
+      try {
+        return await new NewFolders(this.#workspace, this.#trees).put(parent, folders, this.#cache);
+      } catch (error) {
+        if (!errnoOf(error)) throw error;
+        // A command took a name meanwhile, or a path is too long there. A fault that stays is met again, and named.
+        this.#buildsAside = false;
       }
+    }
+    for (const [name, entry] of folders) {
+      const [hostPath, inside] = [parent.at(name), childPath(path, name)];
+      await withFileErrors(inside, () =>
+        this.#putFolder(hostPath, inside, entry, fs.lstatSync(hostPath, { throwIfNoEntry: false })),
+      );
     }
   }
 
@@ -119,14 +124,6 @@ class Unpacker {
       await removeTree(temporary);
       throw error;
     }
-  }
-
-  async #isEqual(hostPath: string, file: StoredFile, old: fs.Stats | undefined): Promise<boolean> {
-    if (!old?.isFile() || old.size !== file.size) return false;
-    if (![file.mode, file.mode & RESTORED_BITS].includes(old.mode & MODE_BITS)) return false;
-    const hash =
-      this.#cache.hashOf(old) ?? (await storeFile(HASH_ONLY, hostPath).catch(ignoring('EACCES')))?.content.hash;
-    return hash === file.hash;
   }
 
   async #putFiles(folder: Folder, path: string, files: [string, StoredFile][]): Promise<void> {
@@ -159,6 +156,17 @@ class Unpacker {
     const { owner } = this.#workspace;
     if (owner) fs.lchownSync(hostPath, owner.uid, owner.gid);
   }
+}
+
+async function isEqual(
+  hostPath: string,
+  file: StoredFile,
+  old: fs.Stats | undefined,
+  known?: string,
+): Promise<boolean> {
+  if (!old?.isFile() || old.size !== file.size) return false;
+  if (![file.mode, file.mode & RESTORED_BITS].includes(old.mode & MODE_BITS)) return false;
+  return file.hash === (known ?? (await storeFile(HASH_ONLY, hostPath).catch(ignoring('EACCES')))?.content.hash);
 }
 
 async function takePlace(temporary: string, folder: Folder, name: string): Promise<void> {
