@@ -1,7 +1,7 @@
 import { execFileSync, spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { beforeAll, expect, onTestFinished, test } from 'vitest';
-import { shellWords } from '../src/connectors/remote/wire.ts';
+import { shellWords } from '../src/connectors/shell-words.ts';
 import { BIN, cli } from './support/cli.ts';
 import { eventually, useServer, type TestTenant } from './support/server.ts';
 

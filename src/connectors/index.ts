@@ -11,7 +11,7 @@ export { headersByDomain } from './remote/bindings.ts';
 export * from './remote/driver.ts';
 export { NAME_TAG } from './remote/identity.ts';
 export { splitAllowList } from './remote/network.ts';
-export { shellWords } from './remote/wire.ts';
+export { shellWords } from './shell-words.ts';
 
 // For a `ConnectorProvider`.
 export { exportArchive } from '../store/trees/archive/export.ts';

@@ -11,6 +11,8 @@ const MIN_LINE_LENGTH = 16;
 /** Each is one more pass over all output. A 4,096-bit RSA key has about 50. */
 const MAX_LINES = 64;
 const MIN_MIDDLE_LENGTH = 400;
+/** A shorter piece of a value, or of its base64, would turn up by chance. */
+export const MIN_ENCODED_LENGTH = 8;
 
 /** Masks values in text that comes in pieces. The result does not depend on where the pieces are cut. */
 export class Masker {
@@ -90,6 +92,21 @@ export const valuesToMask = (secrets: readonly string[]): string[] =>
   [...new Set(secrets.flatMap((secret) => [secret, secret.trim(), ...tellingLines(secret)]))].filter(
     (value) => value !== '',
   );
+
+/** The characters that a value gives to base64 wherever it stands in the encoded text, as in `user:value`. */
+function base64Forms(value: string): string[] {
+  return [0, 1, 2].map((shift) => {
+    const bytes = Buffer.from(' '.repeat(shift) + value);
+    return bytes.toString('base64').slice(Math.ceil((shift * 4) / 3), Math.floor((bytes.length * 4) / 3));
+  });
+}
+
+/** A value as it is, and as programs write it into JSON, URLs and base64. */
+export function encodedForms(value: string): string[] {
+  const inJson = JSON.stringify(value).slice(1, -1);
+  const inBase64 = base64Forms(value).filter((form) => form.length >= MIN_ENCODED_LENGTH);
+  return [value, inJson, inJson.replaceAll('/', '\\/'), encodeURIComponent(value.toWellFormed()), ...inBase64];
+}
 
 export const maskText = (text: string, secrets: readonly string[]): string =>
   new Masker(valuesToMask(secrets)).whole(text);

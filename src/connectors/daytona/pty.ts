@@ -2,7 +2,7 @@ import { once } from 'node:events';
 import { WebSocket } from 'ws';
 import { DaytonaError } from '@daytonaio/sdk';
 import { DriverError, type Conversation } from '../remote/driver.ts';
-import { shellWords } from '../remote/wire.ts';
+import { shellWords } from '../shell-words.ts';
 
 /** The daemon sends pieces of 32 KiB, and takes 64. */
 const PIECE_BYTES = 32 * 1024;

@@ -6,7 +6,7 @@ import { diskFull } from '../file-errors.ts';
 import { whileFed } from '../remote/dial.ts';
 import { DriverError, type Channel, type Conversation, type Program } from '../remote/driver.ts';
 import { multipart } from '../remote/multipart.ts';
-import { shellWords } from '../remote/wire.ts';
+import { shellWords } from '../shell-words.ts';
 
 /** How to reach the daemon in one sandbox. */
 export interface Daemon {

@@ -2,7 +2,7 @@
 // and take it out of the response again.
 import { isBoundTo } from '../../platform/hosts.ts';
 import type { Binding } from '../../protocol/network.ts';
-import { Masker } from '../masking.ts';
+import { encodedForms, Masker, MIN_ENCODED_LENGTH } from '../masking.ts';
 
 export interface BoundSecret extends Binding {
   name: string;
@@ -18,8 +18,6 @@ const CREDENTIAL_HEADER = /authorization|auth(?!or)|key|token|secret|password|co
 /** Such as `x-amz-meta-token`, which is stored with a file and served with it. */
 const KEPT_HEADER = /meta|idempoten/;
 const BASIC = /^(basic +)([A-Za-z0-9+/]+=*)$/i;
-/** A shorter piece of base64 would turn up by chance. */
-const MIN_ENCODED_LENGTH = 8;
 
 /** A host may store or publish any other part of a request, such as its body or query, for anyone to fetch later. */
 const mayCarry = (name: string, { header }: Binding): boolean =>
@@ -76,20 +74,10 @@ export function substitute(
   return { headers: filled, hasSecret, notes: [...notes] };
 }
 
-/** The characters that a value gives to base64 wherever it stands in the encoded text, as in `user:value`. */
-function base64Forms(value: string): string[] {
-  return [0, 1, 2]
-    .map((shift) =>
-      base64(' '.repeat(shift) + value).slice(Math.ceil((shift * 4) / 3), Math.floor(((shift + value.length) * 4) / 3)),
-    )
-    .filter((form) => form.length >= MIN_ENCODED_LENGTH);
-}
-
 /** How a host is likely to repeat a value. */
 function formsOf({ value }: BoundSecret): string[] {
-  const inJson = JSON.stringify(value).slice(1, -1);
   const password = value.slice(value.indexOf(':') + 1);
-  const forms = [value, inJson, inJson.replaceAll('/', '\\/'), encodeURIComponent(value), ...base64Forms(value)];
+  const forms = encodedForms(value);
   return password.length >= MIN_ENCODED_LENGTH ? [...forms, password] : forms;
 }
 

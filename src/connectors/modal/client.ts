@@ -8,7 +8,7 @@ const REQUEST_TIMEOUT_MS = 70_000;
 const callerSignal = new AsyncLocalStorage<AbortSignal>();
 
 /** The SDK's methods take no signal. Requests to the control API that `work` makes end with this one. */
-export const until = <Result>(signal: AbortSignal, work: () => Result): Result => callerSignal.run(signal, work);
+export const withSignal = <Result>(signal: AbortSignal, work: () => Result): Result => callerSignal.run(signal, work);
 
 export function createClient({ credentials, settings }: Account): ModalClient {
   // The SDK ignores its `endpoint` option. Its constructor reads MODAL_* and the profile that they name in ~/.modal.toml.

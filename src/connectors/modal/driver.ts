@@ -11,7 +11,7 @@ import {
   type Target,
 } from '../remote/driver.ts';
 import { ModalChannel } from './channel.ts';
-import { createClient, until } from './client.ts';
+import { createClient, withSignal } from './client.ts';
 import { classify, unlessRefused } from './errors.ts';
 import {
   cachedImage,
@@ -52,7 +52,7 @@ export class ModalDriver implements Driver {
   }
 
   async create(spec: SandboxSpec, signal: AbortSignal): Promise<string> {
-    await until(signal, async () => {
+    await withSignal(signal, async () => {
       const image = spec.from === undefined ? undefined : await cachedImage(this.#client, spec.from);
       await start(this.#client, spec, image);
     });
@@ -60,7 +60,7 @@ export class ModalDriver implements Driver {
   }
 
   find({ name, tags }: SandboxSpec, signal: AbortSignal): Promise<SandboxRecord[]> {
-    return until(signal, async () => {
+    return withSignal(signal, async () => {
       const last = await latest(this.#client, name);
       if (last?.running) return [runningRecord(name, await this.#tagsOf(last.sandbox))];
       const known = await this.#entries(name);
@@ -76,13 +76,13 @@ export class ModalDriver implements Driver {
 
   async *list({ key, value }: { key: string; value: string }, signal: AbortSignal): AsyncIterable<SandboxRecord> {
     // In this order, one that is being suspended is found either way.
-    const running = await until(signal, () => listRunning(this.#client, key, value));
-    const resting = await until(signal, () => listResting(this.#client, key, value));
+    const running = await withSignal(signal, () => listRunning(this.#client, key, value));
+    const resting = await withSignal(signal, () => listResting(this.#client, key, value));
     yield* new Map([...resting, ...running].map((record) => [record.id, record])).values();
   }
 
   connect(target: Target, signal: AbortSignal): Promise<Channel> {
-    return until(signal, async () => {
+    return withSignal(signal, async () => {
       const last = await latest(this.#client, target.name);
       const sandbox = last?.running ? last.sandbox : await this.#wake(target, last);
       try {
@@ -108,7 +108,7 @@ export class ModalDriver implements Driver {
   }
 
   suspend(target: Target, signal: AbortSignal): Promise<void> {
-    return until(signal, async () => {
+    return withSignal(signal, async () => {
       const last = await latest(this.#client, target.name);
       if (last?.running && (await this.#retire(target, last.sandbox).finally(() => last.sandbox.detach()))) return;
       await this.#keepFilesAtRest(target, last);
@@ -122,7 +122,7 @@ export class ModalDriver implements Driver {
   }
 
   destroy({ name }: SandboxSpec, signal: AbortSignal): Promise<void> {
-    return until(signal, async () => {
+    return withSignal(signal, async () => {
       const last = await latest(this.#client, name);
       if (last?.running) await last.sandbox.terminate({ wait: true });
       const exitId = last && (await exitSnapshotId(this.#client, last.sandbox.sandboxId));
@@ -136,7 +136,7 @@ export class ModalDriver implements Driver {
   }
 
   saveImage(target: Target, name: string, signal: AbortSignal): Promise<void> {
-    return until(signal, async () => {
+    return withSignal(signal, async () => {
       const last = await latest(this.#client, target.name);
       if (!last?.running) throw new DriverError('asleep', 'The sandbox is not running.');
       const saving = last.sandbox.snapshotFilesystem({ ttlMs: null, timeoutMs: SNAPSHOT_TIMEOUT_MS });
@@ -150,7 +150,7 @@ export class ModalDriver implements Driver {
 
   /** The name goes last, so that a repeat finds the image. One that is refused is tried again without it. */
   deleteImage(name: string, signal: AbortSignal): Promise<void> {
-    return until(signal, async () => {
+    return withSignal(signal, async () => {
       const imageId = (await cachedImage(this.#client, name))?.imageId;
       const isDeleted = await deleteImage(this.#client, imageId);
       await forget(this.#client, cachedRef(name));
@@ -224,7 +224,7 @@ export class ModalDriver implements Driver {
   /** Never fails, since the processes must end even if the sandbox no longer answers. The exit snapshot then stands in. */
   #snapshot(target: Target, sandbox: Sandbox): Promise<Image | undefined> {
     // Not until the caller gives up: an image that comes late must still be written down.
-    return until(AbortSignal.timeout(2 * SNAPSHOT_TIMEOUT_MS), async () => {
+    return withSignal(AbortSignal.timeout(2 * SNAPSHOT_TIMEOUT_MS), async () => {
       let image: Image | undefined;
       try {
         image = await sandbox.snapshotFilesystem({ ttlMs: null, timeoutMs: SNAPSHOT_TIMEOUT_MS });

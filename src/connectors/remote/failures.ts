@@ -31,6 +31,17 @@ export class ProviderError extends BulkheadError {
   }
 }
 
+/**
+ * What an HTTP status of a vendor's API says. 408 is work that ran out of time, and 409 a name that is taken or a state
+ * that is changing. A success is an error when its body was cut.
+ */
+export function kindOfStatus(status: number): FailureKind {
+  if (status === 404) return 'gone';
+  if (status === 401 || status === 403) return 'auth';
+  if (status === 429) return 'rate_limit';
+  return status < 400 || status >= 500 || status === 408 || status === 409 ? 'transient' : 'refused';
+}
+
 export const failedAs = (error: unknown, ...kinds: Failure[]): error is ProviderError =>
   error instanceof ProviderError && kinds.includes(error.kind);
 

@@ -1,3 +1,4 @@
+import { shellWords } from '../shell-words.ts';
 import type { Program } from './driver.ts';
 
 /*
@@ -126,9 +127,6 @@ run() { eval "$script"; }
 run "$@" > /dev/null 2>&1 3>&-
 echo "@x $?"
 `;
-
-export const shellWords = (words: string[]): string =>
-  words.map((word) => `'${word.replaceAll("'", `'\\''`)}'`).join(' ');
 
 /** The `$0` of each shell that has output to pass on, so that it can be waited for. */
 export const WRAPPER_NAME = 'bulkhead-wrapper';

@@ -12,8 +12,10 @@ const INHERITED_ONLY = new Set(['UID', 'EUID']);
 
 const invalid = (message: string): BulkheadError => new BulkheadError('invalid_request', message);
 
+export const isExecId = (id: string): boolean => /^[\w-]{1,200}$/.test(id);
+
 export function checkExecId(id: string): void {
-  if (!/^[\w-]{1,200}$/.test(id)) throw invalid('A command id is 1 to 200 letters, digits, "_" and "-".');
+  if (!isExecId(id)) throw invalid('A command id is 1 to 200 letters, digits, "_" and "-".');
 }
 
 /** The supervisor's input. The command is part of it because an argument cannot be long enough. */

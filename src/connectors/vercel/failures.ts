@@ -1,5 +1,6 @@
 import { APIError, StreamError } from '@vercel/sandbox';
 import type { FailureKind } from '../remote/driver.ts';
+import { kindOfStatus } from '../remote/failures.ts';
 
 export function codeOf(error: unknown): unknown {
   return error instanceof APIError
@@ -13,12 +14,8 @@ export function classify(error: unknown): FailureKind | undefined {
 
   const { status } = error.response;
   const code = codeOf(error);
-  if (status === 404) return 'gone';
-  if (status === 410 || code === 'sandbox_stopping' || code === 'sandbox_snapshotting') return 'asleep';
-  if (status === 401 || status === 403) return 'auth';
-  if (status === 429) return 'rate_limit';
-  // A success is an error when its body was cut.
-  return status < 400 || status >= 500 || status === 408 || status === 409 ? 'transient' : 'refused';
+  const isStopped = status === 410 || code === 'sandbox_stopping' || code === 'sandbox_snapshotting';
+  return isStopped && status !== 404 ? 'asleep' : kindOfStatus(status);
 }
 
 /** From fetch, or from a stream of the SDK, which does not export the class. */

@@ -14,6 +14,7 @@ import { collectBlobs } from './collect.ts';
 import type { Disks } from './disks.ts';
 import { ForegroundCommands } from './exec.ts';
 import { Files } from './files.ts';
+import { IdleTime } from './idle-time.ts';
 import { Keeper } from './keeper.ts';
 import { Lifecycle } from './lifecycle.ts';
 import { Origins, type OriginsOptions } from './origins.ts';
@@ -62,12 +63,14 @@ export function createWorkspaceServices(options: WorkspaceServicesOptions) {
   const trees = new Trees(store, options.listings);
   const captures = new Captures({ ...options, trees });
   const sandboxTime = new SandboxTime(options);
-  const lifecycle = new Lifecycle({ ...options, trees, captures, sandboxTime, idleMs: times.idleMs });
+  const idleTime = new IdleTime(store, times.idleMs);
+  const lifecycle = new Lifecycle({ ...options, trees, captures, sandboxTime, idleTime });
   const stopper = new Stopper({ ...options, lifecycle });
   const unpacks = new Unpacks({ ...options, trees, lifecycle });
   const visits: Visits = new Visits({
     ...options,
     sandboxTime,
+    idleTime,
     trees,
     captures,
     lifecycle,

@@ -10,13 +10,13 @@ import { HOST_PROVIDERS, type Disks } from './disks.ts';
 import type { Lifecycle } from './lifecycle.ts';
 import { instanceRef, workspaceKey, type Providers } from './providers.ts';
 import type { Times } from './times.ts';
+import { NEVER } from './turns.ts';
 import type { Unpacks } from './unpacks.ts';
 import type { Visits } from './visits.ts';
 import type { Workspaces } from './workspaces.ts';
 
 /** A sandbox is put to sleep this many keep-alives before its provider would end it. */
 const ROUNDS_OF_WARNING = 5;
-const NEVER = new AbortController().signal;
 
 export interface KeeperOptions {
   store: Store;

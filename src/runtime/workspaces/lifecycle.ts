@@ -8,19 +8,17 @@ import type { WorkspaceRow } from '../../store/schema.ts';
 import type { Store } from '../../store/store.ts';
 import { EMPTY_HASH } from '../../store/trees/format.ts';
 import type { WorkspaceChange } from '../../store/workspaces.ts';
-import { cutOff, LEASE_MS, type Presence } from '../presence.ts';
+import { cutOff, type Presence } from '../presence.ts';
 import type { Captures } from './captures.ts';
 import type { Disks } from './disks.ts';
 import { leaveToItsDisk } from './elsewhere.ts';
 import { workspaceNotFound } from './errors.ts';
+import type { IdleTime } from './idle-time.ts';
 import { instanceRef, specOf, workspaceKey, workspaceRef, type Providers } from './providers.ts';
 import type { SandboxTime } from './sandbox-time.ts';
 import { SharedTurns } from './shared-turns.ts';
 import type { Trees } from './trees.ts';
-
-/** A sandbox may stay awake this much longer than it has to, so that most uses need not write down their time. */
-const IDLE_SLACK = 1.1;
-const NEVER = new AbortController().signal;
+import { NEVER } from './turns.ts';
 
 /** The next sandbox has to be set up anew. */
 const withoutSandbox = (row: WorkspaceRow) =>
@@ -34,8 +32,7 @@ export interface LifecycleOptions {
   trees: Trees;
   captures: Captures;
   sandboxTime: SandboxTime;
-  /** For workspaces that do not set their own. */
-  idleMs: number;
+  idleTime: IdleTime;
 }
 
 export interface Connection {
@@ -59,12 +56,14 @@ type Step<Result> = (row: WorkspaceRow, connector: Connector) => Promise<Result>
 /** Makes, wakes, suspends and destroys the sandbox behind each workspace, one step at a time among all servers. */
 export class Lifecycle {
   readonly #options: LifecycleOptions;
+  readonly #idleTime: IdleTime;
   readonly #steps: SharedTurns;
   /** By workspace, for each step under way: fires once another server may have taken the turn. */
   readonly #terms = new Map<string, AbortSignal>();
 
   constructor(options: LifecycleOptions) {
     this.#options = options;
+    this.#idleTime = options.idleTime;
     this.#steps = new SharedTurns('step', options.store, options.presence);
   }
 
@@ -118,8 +117,8 @@ export class Lifecycle {
       let row = found.state === 'asleep' ? await this.#wake(found, connector, signal) : found;
       // A lost sandbox is looked for again each time, since it may be on a disk that has come back.
       const sandbox = await connector.connect(instanceRef(row));
-      if (this.#wouldSleepEarly(row))
-        row = await this.#save(row, { state: 'ready', sleep_at: this.#sleepTime(row) }, 'used');
+      if (this.#idleTime.wouldSleepEarly(row))
+        row = await this.#save(row, { state: 'ready', sleep_at: this.#idleTime.sleepAt(row) }, 'used');
       return { row, sandbox };
     });
   }
@@ -147,21 +146,11 @@ export class Lifecycle {
     });
   }
 
-  /** Counts the idle time from now, if the sandbox is still awake. */
+  /** After a use. It waits for any step under way here, which may be about to wake the sandbox or put it to sleep. */
   async postponeSleep(row: WorkspaceRow): Promise<void> {
-    if (!this.#wouldSleepEarly(row)) return;
+    if (!this.#idleTime.wouldSleepEarly(row)) return;
     const endStep = await this.#steps.here.take(workspaceKey(row), NEVER);
-    await this.#options.store
-      .forTenant(row.tenant)
-      .workspaces.postponeSleep(row.id, this.#sleepTime(row))
-      .finally(endStep);
-  }
-
-  /** Other servers cannot see who is in a workspace here, and go by its time to sleep. Resolves with that time. */
-  async keepAwake(row: WorkspaceRow): Promise<number> {
-    const sleepAt = this.#sleepTime(row);
-    await this.#options.store.forTenant(row.tenant).workspaces.postponeSleep(row.id, sleepAt);
-    return sleepAt;
+    await this.#idleTime.restart(row).finally(endStep);
   }
 
   /** The disk that a new sandbox of this provider is on. */
@@ -204,7 +193,7 @@ export class Lifecycle {
     if (now && this.#isLeftAlone(now)) return;
     await this.#step(seen, NEVER, async (row, connector) => {
       if (row.state !== 'asleep' || row.instance === null) return;
-      await this.#suspend(await this.#save(row, { sleep_at: this.#sleepTime(row) }), connector);
+      await this.#suspend(await this.#save(row, { sleep_at: this.#idleTime.sleepAt(row) }), connector);
     }).catch(unlessGone);
   }
 
@@ -230,7 +219,7 @@ export class Lifecycle {
 
   async #wake(row: WorkspaceRow, connector: Connector, signal: AbortSignal): Promise<WorkspaceRow> {
     // First, so that a sandbox which costs money is put to sleep even if we crash before we learn that it woke.
-    if (connector.keepAlive) await this.#save(row, { sleep_at: this.#sleepTime(row) });
+    if (connector.keepAlive) await this.#save(row, { sleep_at: this.#idleTime.sleepAt(row) });
     this.#checkTurn(row);
     const { store, presence } = this.#options;
     const instance =
@@ -244,7 +233,7 @@ export class Lifecycle {
         : ((await connector.wake?.(instanceRef(row))) ?? row.instance);
     return this.#save(
       row,
-      { instance, state: 'ready', sleep_at: this.#sleepTime(row), disk: this.diskFor(connector) },
+      { instance, state: 'ready', sleep_at: this.#idleTime.sleepAt(row), disk: this.diskFor(connector) },
       'used',
     );
   }
@@ -271,12 +260,6 @@ export class Lifecycle {
     await this.#save(row, { ...withoutSandbox(row), loss: JSON.stringify(loss), loss_told: 0 }, 'sandbox_lost');
   }
 
-  #idleMs(row: WorkspaceRow): number {
-    const { idleMs, store } = this.#options;
-    // Among several servers the time to sleep is a visitor's lease, which has to outlast its renewal.
-    return Math.max(specOf(row).idleMs ?? idleMs, store.shared ? LEASE_MS : 0);
-  }
-
   /** Whether it is awake, and no server is changing that. */
   #isLeftAlone(row: WorkspaceRow): boolean {
     return row.state === 'ready' && !row.step_holder && !this.#steps.here.isTaken(workspaceKey(row));
@@ -285,7 +268,7 @@ export class Lifecycle {
   /** Spares most uses the two commits of a turn. */
   #staysAwake(row: WorkspaceRow): boolean {
     const { store, disks } = this.#options;
-    return store.shared && disks.isHere(row) && this.#isLeftAlone(row) && !this.#wouldSleepEarly(row);
+    return store.shared && disks.isHere(row) && this.#isLeftAlone(row) && !this.#idleTime.wouldSleepEarly(row);
   }
 
   /** Before a step does what no condition in the database could take back. */
@@ -298,14 +281,6 @@ export class Lifecycle {
     const { store, presence } = this.#options;
     const isNews = change.state !== row.state || change.loss !== undefined;
     return this.update(row, isNews ? { ...change, reason } : change, store.shared ? presence.id : undefined);
-  }
-
-  #wouldSleepEarly(row: WorkspaceRow): boolean {
-    return (row.sleep_at ?? 0) < clock.now() + this.#idleMs(row);
-  }
-
-  #sleepTime(row: WorkspaceRow): number {
-    return clock.now() + Math.ceil(this.#idleMs(row) * IDLE_SLACK);
   }
 
   async #step<Result>(seen: WorkspaceRow, signal: AbortSignal, work: Step<Result>): Promise<Result> {

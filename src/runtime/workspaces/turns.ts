@@ -1,3 +1,6 @@
+/** For a wait that nobody can call off. */
+export const NEVER: AbortSignal = new AbortController().signal;
+
 /** First come, first served access to each key, within this process. */
 export class Turns {
   readonly #queues = new Map<string, Set<() => void>>();

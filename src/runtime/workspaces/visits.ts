@@ -14,6 +14,7 @@ import {
 } from '../../tenants/policy.ts';
 import { cutOff, LEASE_MS } from '../presence.ts';
 import { SandboxAsleep, workspaceLost, workspaceRolledBack } from './errors.ts';
+import type { IdleTime } from './idle-time.ts';
 import type { Connection, SleepOptions } from './lifecycle.ts';
 import { checkBoundSecrets, lossOf, specOf, workspaceKey, type Providers } from './providers.ts';
 import { SharedTurns } from './shared-turns.ts';
@@ -26,6 +27,7 @@ export interface VisitsOptions extends VisitServices {
   policy: TenantPolicy;
   providers: Providers;
   tasks: Tasks;
+  idleTime: IdleTime;
   unpacks: Unpacks;
   /** Resolves with the row once its set-up has ended. */
   awaitSetup(row: WorkspaceRow, signal: AbortSignal, hasSlot: boolean): Promise<WorkspaceRow>;
@@ -150,7 +152,7 @@ export class Visits {
     this.#options.store.wakeups.send('evict', workspaceKey(row));
   }
 
-  /** Keeps other servers from taking the sandboxes that are in use here to be idle. */
+  /** Other servers cannot see who is in a workspace here, and go by its time to sleep. */
   async keepAwake(): Promise<void> {
     const visitors = [...this.#visitors.values()].flatMap((inside) => [...inside]);
     const due = visitors.filter(
@@ -158,7 +160,7 @@ export class Visits {
     );
     await Promise.all(
       due.map(async (visitor) => {
-        visitor.awake = { ...visitor.awake!, sleep_at: await this.#options.lifecycle.keepAwake(visitor.awake!) };
+        visitor.awake = { ...visitor.awake!, sleep_at: await this.#options.idleTime.restart(visitor.awake!) };
       }),
     );
   }

@@ -1,17 +1,13 @@
 import { hash } from 'node:crypto';
-import { requireCapability } from '../../connectors/capabilities.ts';
 import { clock } from '../../platform/clock.ts';
-import { newId } from '../../platform/ids.ts';
 import type { Page } from '../../protocol/common.ts';
 import { BulkheadError, isErrorOf } from '../../protocol/errors.ts';
 import type { Refusal } from '../../protocol/network.ts';
 import type { Labels } from '../../protocol/owners.ts';
-import { environmentsIn, stepsOf } from '../../protocol/sandboxes.ts';
 import type {
   NewWorkspace,
   Workspace,
   WorkspaceFork,
-  WorkspaceSpec,
   WorkspaceState,
   WorkspaceUpdate,
 } from '../../protocol/workspaces.ts';
@@ -19,44 +15,22 @@ import type { WorkspaceRow } from '../../store/schema.ts';
 import { toPublicError } from '../../store/storage-error.ts';
 import type { Store } from '../../store/store.ts';
 import type { WorkspaceFilter } from '../../store/workspaces.ts';
-import {
-  joinVariables,
-  NO_VARIABLES,
-  resolveVariables,
-  secretFor,
-  type TenantPolicy,
-  type Variables,
-} from '../../tenants/policy.ts';
 import { hashKey } from '../idempotency.ts';
 import type { BackgroundCommands } from './background.ts';
 import type { Disks } from './disks.ts';
 import { workspaceNotFound } from './errors.ts';
-import type { Lifecycle } from './lifecycle.ts';
 import type { Origin, Origins } from './origins.ts';
-import {
-  checkBoundSecrets,
-  checkOptions,
-  instanceRef,
-  lossOf,
-  optionsFor,
-  optionsIn,
-  readyFor,
-  specOf,
-  type Providers,
-} from './providers.ts';
-import { checkPatterns } from './setup/inputs.ts';
+import { checkSettings, planRow, type PlanningOptions, type Settings } from './planning.ts';
+import { instanceRef, lossOf, optionsIn, specOf } from './providers.ts';
 import type { Setups } from './setup/setups.ts';
 import { setupStatusOf } from './setup/status.ts';
 import type { Snapshots } from './snapshots.ts';
 import type { Storage } from './storage.ts';
 import { unwitnessed, type Visits } from './visits.ts';
 
-export interface WorkspacesOptions {
+export interface WorkspacesOptions extends PlanningOptions {
   store: Store;
-  providers: Providers;
-  policy: TenantPolicy;
   disks: Disks;
-  lifecycle: Lifecycle;
   visits: Visits;
   origins: Origins;
   snapshots: Snapshots;
@@ -64,8 +38,6 @@ export interface WorkspacesOptions {
   storage: Storage;
   setups: Setups;
 }
-
-type Settings = Omit<NewWorkspace, 'provider'> & { provider: string };
 
 /** Creates, finds and deletes workspaces. */
 export class Workspaces {
@@ -76,74 +48,13 @@ export class Workspaces {
   }
 
   /** Throws unless the tenant could have a workspace with these settings. */
-  async check(tenant: string, settings: Settings): Promise<void> {
-    const { policy, providers } = this.#options;
-    await policy.checkProvider(tenant, settings.provider);
-    const connector = await providers.get(settings.provider);
-    providers.hostLists.check(settings.network);
-    checkOptions(connector, await optionsFor(connector, settings, providers.hostLists));
-    const { network = 'none', git, setup, services = {} } = settings;
-    if (Object.keys(services).length > 0) requireCapability(connector, 'services');
-    if (setup) {
-      requireCapability(connector, 'setup');
-      checkPatterns(stepsOf(setup));
-    }
-    if (connector.usesEgress && network !== 'none' && (await policy.networkOf(tenant)) === 'none') {
-      throw new BulkheadError('forbidden', `This tenant may not use the network on ${settings.provider}.`, {
-        details: `An admin can grant network with PATCH /v1/tenants/${tenant}.`,
-      });
-    }
-    const variables = await this.#allVariables(tenant, settings);
-    checkBoundSecrets(connector, readyFor(settings, variables), variables.bound);
-    if (git?.secret) await secretFor(policy, tenant, git.secret, git.url);
+  check(tenant: string, settings: Settings): Promise<void> {
+    return checkSettings(this.#options, tenant, settings);
   }
 
   /** A row that has yet to be stored. No sandbox is made at a provider until it has been. */
-  async plan(tenant: string, settings: Settings, origin: Origin, signal: AbortSignal): Promise<WorkspaceRow> {
-    const { provider, env, setup, services, idleMs, owner, labels = {}, ttlMs } = settings;
-    const connector = await this.#options.providers.get(provider);
-    const { transactional } = connector;
-    const asked = await optionsFor(connector, settings, this.#options.providers.hostLists);
-    const options = readyFor(asked, await this.#allVariables(tenant, settings));
-    const spec: WorkspaceSpec = { ...options, env, setup, services, idleMs, ...origin.spec };
-    const now = clock.now();
-    const row: WorkspaceRow = {
-      tenant,
-      id: newId('ws'),
-      provider,
-      instance: null,
-      transactional: transactional ? 1 : 0,
-      state: transactional ? 'ready' : 'asleep',
-      spec: JSON.stringify(spec),
-      owner: owner ?? null,
-      labels: JSON.stringify(labels),
-      base: origin.tree,
-      captured: null,
-      captured_at: null,
-      loss: null,
-      loss_told: 0,
-      unpack_tree: null,
-      unpack_replace: 0,
-      unpack_runner: null,
-      // A copy has all that set-up left, where that is nothing but files.
-      setup_due: setup && !(transactional && origin.setupTree) ? 1 : 0,
-      setup_runner: null,
-      setup_status: null,
-      setup_image: null,
-      setup_tree: origin.setupTree ?? null,
-      disk: this.#options.lifecycle.diskFor(connector),
-      step_holder: null,
-      write_holder: null,
-      used_at: null,
-      conversation: null,
-      idempotency_key: null,
-      fingerprint: null,
-      sleep_at: null,
-      expires_at: ttlMs ? now + ttlMs : null,
-      created_at: now,
-    };
-    if (transactional) row.instance = await this.#options.lifecycle.fill(row, origin.tree, signal);
-    return row;
+  plan(tenant: string, settings: Settings, origin: Origin, signal: AbortSignal): Promise<WorkspaceRow> {
+    return planRow(this.#options, tenant, settings, origin, signal);
   }
 
   create(tenant: string, request: NewWorkspace, signal: AbortSignal): Promise<Workspace> {
@@ -261,12 +172,6 @@ export class Workspaces {
     using visit = await visits.open(tenant, id, { witness: unwitnessed(), signal });
     if (wait) await visit.servicesStarted(signal);
     return visit.row;
-  }
-
-  /** Those of its set-up and services too. */
-  async #allVariables(tenant: string, settings: Settings): Promise<Variables> {
-    const sets = environmentsIn(settings).map((env) => resolveVariables(this.#options.policy, tenant, env));
-    return (await Promise.all(sets)).reduce(joinVariables, NO_VARIABLES);
   }
 }
 

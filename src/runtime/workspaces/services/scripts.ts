@@ -1,5 +1,5 @@
 import type { ServiceSpec } from '../../../protocol/sandboxes.ts';
-import { inSubshell, quoted } from '../shell.ts';
+import { inSubshell, quoted } from '../../../connectors/shell-words.ts';
 
 /** What it leaves behind is ended with it, or that would hold the port against its next run. */
 export const serviceScript = ({ command }: ServiceSpec): string =>

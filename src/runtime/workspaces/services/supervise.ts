@@ -12,6 +12,7 @@ import { SandboxAsleep } from '../errors.ts';
 import { runCommand } from '../exec.ts';
 import type { Lifecycle } from '../lifecycle.ts';
 import { specOf } from '../providers.ts';
+import { NEVER } from '../turns.ts';
 import { unwitnessed, type VisitRequest, type Visits } from '../visits.ts';
 import { notReady, readinessScript, serviceScript } from './scripts.ts';
 
@@ -23,7 +24,6 @@ const FIRST_PAUSE_MS = 250;
 /** It is given up after this many runs in a row that each ended within `STEADY_MS`. */
 const MAX_SHORT_RUNS = 5;
 const STEADY_MS = 30_000;
-const NEVER = new AbortController().signal;
 
 export interface SupervisionParts {
   store: Store;

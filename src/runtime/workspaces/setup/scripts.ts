@@ -1,4 +1,4 @@
-import { inSubshell, quoted } from '../shell.ts';
+import { inSubshell, quoted } from '../../../connectors/shell-words.ts';
 
 /** The folder of the workspace in which changes to the home folder travel with the rest. */
 export const HOME_STASH = '.bulkhead-home';

@@ -1,4 +1,4 @@
-import { valuesToMask } from '../../../connectors/masking.ts';
+import { encodedForms, valuesToMask } from '../../../connectors/masking.ts';
 import type { BlobStore, Blobs } from '../../../store/blob-store.ts';
 import { compare } from '../../../store/trees/compare.ts';
 import { inBatches, isChunked, readContent } from '../../../store/trees/content.ts';
@@ -9,8 +9,6 @@ import type { Variables } from '../../../tenants/policy.ts';
 
 /** More than a few settings files means that a short value is there by chance, or has gone into a build. */
 const MAX_BLANKED = 16;
-/** Shorter pieces of base64 are everywhere. */
-const MIN_ENCODED = 8;
 const BLANK = /\0secret (\w+)\0/g;
 
 /** Says why the result of a set-up may not be cached. */
@@ -18,18 +16,6 @@ export class Uncacheable extends Error {}
 
 /** Latin-1 maps each byte to one character and back. */
 const asBytes = (text: string): string => Buffer.from(text).toString('latin1');
-
-/** The characters that stand for a value alone, wherever it lies in a longer text, as in `_auth` or basic auth. */
-const inBase64 = (value: Buffer): string[] =>
-  [0, 1, 2].map((skip) => {
-    const whole = value.subarray(skip, skip + Math.floor((value.length - skip) / 3) * 3);
-    return whole.toString('base64');
-  });
-
-function formsOf(value: string): string[] {
-  const encoded = inBase64(Buffer.from(value)).filter((form) => form.length >= MIN_ENCODED);
-  return [value, encodeURIComponent(value.toWellFormed()), JSON.stringify(value).slice(1, -1), ...encoded];
-}
 
 /** Puts the values of a workspace's own variables where secrets were cut out. */
 export const fillBlanks = (blanked: Buffer, { env }: Variables): Buffer =>
@@ -50,7 +36,7 @@ export class Scrubber {
 
   constructor({ env, secrets, bound = [] }: Variables, particular: readonly string[]) {
     const values = valuesToMask([...secrets, ...bound.map(({ value }) => value)]);
-    this.#secrets = [...new Set(values.flatMap(formsOf))].map((form) => Buffer.from(form));
+    this.#secrets = [...new Set(values.flatMap(encodedForms))].map((form) => Buffer.from(form));
     this.#particular = particular.map((text) => Buffer.from(text));
     this.#variables = Object.entries(env)
       .filter(([, value]) => secrets.includes(value) && value.trim() !== '')

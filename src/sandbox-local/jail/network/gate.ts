@@ -9,6 +9,7 @@ import { PROXY_LIMITS } from '../../../connectors/egress/limits.ts';
 import type { Places } from '../../../connectors/egress/places.ts';
 import { ForwardProxy, NO_ORIGIN, type Credentials } from '../../../connectors/egress/proxy.ts';
 import type { ExecRequest, ExecResult } from '../../../connectors/sandbox.ts';
+import { isExecId } from '../../../connectors/supervisor/request.ts';
 import type { Logger } from '../../../platform/logger.ts';
 import type { LoopShares } from '../../../platform/loop-shares.ts';
 import type { Network } from '../../../protocol/network.ts';
@@ -30,7 +31,6 @@ export interface GateOptions {
 }
 
 const MAX_SHOWN = 10;
-const COMMAND_ID = /^[\w-]{1,200}$/;
 
 const newName = (): string => randomBytes(8).toString('hex');
 
@@ -66,7 +66,7 @@ export class Gate {
         return { tenant, network, secrets };
       },
       certificateFor: (host) => this.#keys.certificateFor(host),
-      report: ({ user }, origin, reason) => this.#record(COMMAND_ID.test(user) ? user : null, origin, reason),
+      report: ({ user }, origin, reason) => this.#record(isExecId(user) ? user : null, origin, reason),
     });
     const { maxPerSandbox, maxPerTenant } = PROXY_LIMITS;
     const server = createServer({ allowHalfOpen: true }, (socket) => {
