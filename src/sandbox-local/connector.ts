@@ -21,7 +21,8 @@ export interface LocalOptions {
 export function createLocalConnector({ root, installation, folder }: LocalOptions): Connector {
   const programs = process.env.PATH ?? '/usr/local/bin:/usr/bin:/bin';
   const raw = hostExec(programs);
-  let machine: Machine | undefined;
+  // Begun now, so that no first command waits for it. One that has failed is repeated, and then reported.
+  let probed: Promise<Machine | undefined> = probeMachine(raw).catch(() => undefined);
   const connector = hostConnector({
     provider: 'local',
     registry: new Registry({ root, installation, provider: 'local', makesFolders: folder === undefined }),
@@ -30,9 +31,11 @@ export function createLocalConnector({ root, installation, folder }: LocalOption
     async open(folders) {
       // A folder that is gone is reported on connecting, and must not keep its processes from being stopped.
       const path = folder === undefined ? folders.workspace : await realpath(folder).catch(() => resolve(folder));
+      const machine = (await probed) ?? (await probeMachine(raw));
+      probed = Promise.resolve(machine);
       const shell = new Supervisor({
         raw,
-        machine: (machine ??= await probeMachine(raw)),
+        machine,
         root: path,
         stateFolder: folders.state,
         defaultEnv: { HOME: folders.home, TMPDIR: folders.tmp, LANG: LOCALE },

@@ -53,6 +53,16 @@ describe.each(machines)('with %s', (_, machine) => {
     await supervisor.stopAll();
     expect(countNamed(name)).toBe(0);
   });
+
+  test('stopping all finds by its mark what has lost its record', async () => {
+    const [name, stateFolder] = [randomUUID(), join(root, randomUUID())];
+    const supervisor = supervise({ machine, stateFolder });
+    await run(supervisor, `(exec -a ${name} sleep 100) &`);
+    await expect.poll(() => countNamed(name)).toBe(1);
+    rmSync(stateFolder, { recursive: true });
+    await supervisor.stopAll();
+    expect(countNamed(name)).toBe(0);
+  });
 });
 
 test('a stop that cannot be verified fails, unless there is a last resort', async () => {

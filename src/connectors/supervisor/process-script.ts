@@ -25,13 +25,16 @@ inspect() {
   fi
 }
 
+# Prints the environments among these folders of /proc that may hold the mark, or \`all\` if it cannot tell.
+marked() { grep -lF -- "$mark" "\${@/%//environ}"; (( $? <= 2 )) || echo all; }
+
 # Fills the tables, and sets ours[pid] for each process that carries the mark.
 inspect_all() {
   local LC_ALL=C entry pid folders=(/proc/[0-9]*) suspects=all
   parent=() group=() born=() ours=()
   if [[ $procfs ]]; then
     # Bash reads an environment anew for each variable, which is too slow for every process of a busy machine.
-    (( since )) || suspects=$(grep -lF -- "$mark" "\${folders[@]/%//environ}"; (( $? <= 2 )) || echo all)
+    (( since )) || suspects=$(marked "\${folders[@]}")
     for entry in "\${folders[@]}"; do
       pid=\${entry#/proc/}
       inspect $pid && [[ $suspects == *all || $suspects == *"$entry/"* ]] || continue

@@ -52,8 +52,11 @@ export const STOP_ALL_SCRIPT = `${COMMON}
 shopt -s nullglob
 claims=("$state"/*.run) mark="BULKHEAD_EXEC=$state/"
 for claim in "\${claims[@]}"; do echo aborted > "\${claim%.run}.end"; done
-sweep TERM || exit
-rm -f -- "\${claims[@]}"
+# With neither a claim nor a mark to start from, reading every process of the machine would find nothing.
+if [[ \${claims[*]} || ! $procfs || $(marked /proc/[0-9]*) ]]; then
+  sweep TERM || exit
+  rm -f -- "\${claims[@]}"
+fi
 prune
 exit 0
 `;
