@@ -11,7 +11,7 @@ import { reachableBlobs } from '../src/store/trees/reachable.ts';
 import { TreeStore } from '../src/store/trees/tree-store.ts';
 import { createDatabase } from './support/postgres.ts';
 import { describeDatabases, type Database } from './support/server.ts';
-import { file, scratchFolder } from './support/tree-fixtures.ts';
+import { file, folder, scratchFolder } from './support/tree-fixtures.ts';
 import { layoutOf, tarOf } from './support/workspace.ts';
 
 const tenant = 'acme';
@@ -31,6 +31,7 @@ async function open(database: Database, cleanUp: AsyncDisposableStack) {
     blobs,
     collect: (graceMs: number) => collectBlobs(store, { graceMs, treesInUse: () => [], signal }),
     stored: async () => new Set((await garbage.blobsAfter('', 100_000)).map(({ hash }) => hash)),
+    marked: async () => (await garbage.blobsAfter('', 100_000)).filter(({ unnamedSince }) => unnamedSince !== null),
     needed: async () => reachableBlobs(new TreeStore(blobs), await garbage.roots()),
     create: async (provider: string, snapshot?: string) => {
       const { id } = await runtime.workspaces.create(tenant, { provider, snapshot }, signal);
@@ -73,6 +74,25 @@ describeDatabases('collecting blobs', (database) => {
     await workspaces.delete(tenant, started.target.workspace);
     await collectTwice(0);
     expect(await stored()).toEqual(new Set());
+  });
+
+  test.each([
+    ['marked', 1],
+    ['removed', 2],
+  ])("a snapshot after an upload holds and counts the archive's blobs, which were %s", async (_, collections) => {
+    await using cleanUp = new AsyncDisposableStack();
+    const { create, collect, stored, marked, needed, snapshots } = await open(database, cleanUp);
+    const files = Array.from({ length: 300 }, (_, n) => [`a/${n}`, file(randomBytes(9))]);
+    const layout = { a: folder(), ...Object.fromEntries(files) };
+    const workspace = await create('local');
+    await snapshots.importArchive(workspace.target, ReadableStream.from([tarOf(layout)]), false);
+    expect(await needed()).toEqual(new Set());
+    for (let n = 0; n < collections; n++) await collect(0);
+
+    await snapshots.take(workspace.target, undefined);
+    expect(await stored()).toEqual(await needed());
+    expect(await marked()).toEqual([]);
+    expect(await workspace.layout()).toEqual(layout);
   });
 
   test('writers that keep bringing garbage back lose nothing to a collection beside them', async () => {

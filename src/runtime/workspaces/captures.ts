@@ -50,11 +50,11 @@ export class Captures {
     const captureSince = (previous: string) =>
       trees.write(row.tenant, (staged) => sandbox.capture(staged, { previous, signal }), quota);
 
-    const unpacked = this.#unpackedInto(row);
+    const unpacked = await this.#unpackedInto(row);
     let tree = await captureSince(unpacked ?? lastTreeOf(row));
     if (unpacked) {
       await trees.keep(row.tenant, tree, quota);
-      if (this.#unpackedInto(row) !== unpacked) tree = await captureSince(lastTreeOf(row));
+      if ((await this.#unpackedInto(row)) !== unpacked) tree = await captureSince(lastTreeOf(row));
     }
     if (!row.transactional) await store.forTenant(row.tenant).workspaces.noteCapture(row.id, tree, at);
     return tree;
@@ -100,10 +100,13 @@ export class Captures {
     for (const { cancel } of this.#backups.values()) cancel.abort();
   }
 
-  /** Half of the grace is left for clocks that differ. */
-  #unpackedInto(row: WorkspaceRow): string | undefined {
-    const { tree, storedAt = -Infinity } = this.#unpacked.get(workspaceKey(row)) ?? {};
-    const isNewest = storedAt > (row.captured_at ?? 0);
-    return isNewest && clock.now() < storedAt + this.#options.times.blobGraceMs / 2 ? tree : undefined;
+  /** The tree that was unpacked since the last capture, while it is sure to be stored. */
+  async #unpackedInto(row: WorkspaceRow): Promise<string | undefined> {
+    const { trees, times } = this.#options;
+    const unpacked = this.#unpacked.get(workspaceKey(row));
+    if (!unpacked || unpacked.storedAt <= (row.captured_at ?? 0)) return undefined;
+    // Half of the grace is left for clocks that differ.
+    const isRecent = clock.now() < unpacked.storedAt + times.blobGraceMs / 2;
+    return isRecent && (await trees.hasRoot(row.tenant, unpacked.tree)) ? unpacked.tree : undefined;
   }
 }

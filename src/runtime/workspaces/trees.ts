@@ -33,6 +33,12 @@ export class Trees {
     return result;
   }
 
+  /** Asks the database itself, past the caches, which outlast its restore from a backup. */
+  async hasRoot(tenant: string, tree: string): Promise<boolean> {
+    const [next] = await this.#store.forTenant(tenant).garbage.blobsAfter(tree.slice(0, -1), 1);
+    return next?.hash === tree;
+  }
+
   /** For a tree that is about to be named, and whose blobs may have stopped counting as stored. */
   async keep(tenant: string, tree: string, { mayOverdraw = false } = {}): Promise<void> {
     const blobs = await reachableBlobs(this.of(tenant), [tree]);
