@@ -1,49 +1,50 @@
 import { writeSync } from 'node:fs';
 import { Socket } from 'node:net';
-import type { Readable } from 'node:stream';
-import { deserialize, serialize } from 'node:v8';
+import { DefaultSerializer, deserialize } from 'node:v8';
 
 // Node's own IPC takes messages of any size and throws in the parent on a malformed one, so the pool frames its own.
 
 export const TO_CHILD_FD = 3;
 export const TO_PARENT_FD = 4;
 const HEADER_BYTES = 4;
+const READ_BYTES = 256 * 1024;
 
 export function encodeMessage(message: unknown): Buffer {
-  const body = serialize(message);
-  const header = Buffer.allocUnsafe(HEADER_BYTES);
-  header.writeUInt32BE(body.length);
-  return Buffer.concat([header, body]);
+  const serializer = new DefaultSerializer();
+  // Room for the length, which saves a copy of the whole message.
+  serializer.writeRawBytes(new Uint8Array(HEADER_BYTES));
+  serializer.writeHeader();
+  serializer.writeValue(message);
+  const frame = serializer.releaseBuffer();
+  frame.writeUInt32BE(frame.length - HEADER_BYTES);
+  return frame;
 }
 
-/** Destroys the stream with an error if a message is malformed or longer than `maxBytes`. */
-export function readMessages(stream: Readable, maxBytes: number, onMessage: (message: unknown) => void): void {
-  let chunks: Buffer[] = [];
-  let buffered = 0;
-  let needed = HEADER_BYTES;
-
-  stream.on('data', (chunk: Buffer) => {
-    chunks.push(chunk);
-    buffered += chunk.length;
-    if (buffered < needed) return;
-
-    let rest = chunks.length === 1 ? chunk : Buffer.concat(chunks);
-    for (needed = HEADER_BYTES; rest.length >= HEADER_BYTES; needed = HEADER_BYTES) {
-      needed += rest.readUInt32BE();
-      if (needed > maxBytes) return void stream.destroy(new Error(`A message of ${needed} bytes is too long.`));
-      if (rest.length < needed) break;
-      let message: unknown;
-      try {
-        message = deserialize(rest.subarray(HEADER_BYTES, needed));
-      } catch (cause) {
-        return void stream.destroy(new Error('A message is malformed.', { cause }));
+/**
+ * Returns a function that takes a stream's bytes, cut anywhere, and keeps no hold of them. It throws if a message is
+ * malformed or longer than `maxBytes`.
+ */
+export function messageReader(maxBytes: number, onMessage: (message: unknown) => void): (bytes: Buffer) => void {
+  const header = Buffer.alloc(HEADER_BYTES);
+  let target = header;
+  let filled = 0;
+  return (bytes) => {
+    for (let at = 0; at < bytes.length;) {
+      const copied = bytes.copy(target, filled, at);
+      at += copied;
+      if ((filled += copied) < target.length) return;
+      filled = 0;
+      if (target === header) {
+        const length = header.readUInt32BE();
+        if (length > maxBytes) throw new Error(`A message of ${length} bytes is too long.`);
+        target = Buffer.allocUnsafe(length);
+      } else {
+        const body = target;
+        target = header;
+        onMessage(deserialize(body));
       }
-      rest = rest.subarray(needed);
-      onMessage(message);
     }
-    chunks = rest.length > 0 ? [rest] : [];
-    buffered = rest.length;
-  });
+  };
 }
 
 /**
@@ -53,8 +54,10 @@ export function readMessages(stream: Readable, maxBytes: number, onMessage: (mes
  * @example const send = connectToParent<number, number>((n) => send(n + 1));
  */
 export function connectToParent<In, Out>(onMessage: (message: In) => void): (message: Out) => void {
-  const input = new Socket({ fd: TO_CHILD_FD, writable: false });
-  readMessages(input, Infinity, (message) => onMessage(message as In));
+  const read = messageReader(Infinity, (message) => onMessage(message as In));
+  const buffer = Buffer.allocUnsafe(READ_BYTES);
+  const onread = { buffer, callback: (length: number) => (read(buffer.subarray(0, length)), true) };
+  const input = new Socket({ fd: TO_CHILD_FD, writable: false, onread });
   input.on('close', () => process.exit());
 
   const send = (message: unknown): void => {

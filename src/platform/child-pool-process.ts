@@ -1,7 +1,7 @@
 import { spawn, type ChildProcess } from 'node:child_process';
 import { readFile, writeFile } from 'node:fs/promises';
 import type { Socket } from 'node:net';
-import { encodeMessage, readMessages, TO_CHILD_FD, TO_PARENT_FD } from './child-pool-channel.ts';
+import { encodeMessage, messageReader, TO_CHILD_FD, TO_PARENT_FD } from './child-pool-channel.ts';
 
 const MAX_MESSAGE_BYTES = 32 * 1024 * 1024;
 const MAX_UNREAD_BYTES = 128 * 1024 * 1024;
@@ -88,10 +88,17 @@ export class GuardedChild implements Child {
     for (const pipe of guard.stdio) pipe?.on('error', note);
     guard.stderr?.on('data', note);
 
-    readMessages(this.#output, MAX_MESSAGE_BYTES, (message) => {
+    const read = messageReader(MAX_MESSAGE_BYTES, (message) => {
       this.#inbox.push(message);
       if (this.#wake) this.#wake();
       else if (!this.#killed) this.#output.pause();
+    });
+    this.#output.on('data', (bytes: Buffer) => {
+      try {
+        read(bytes);
+      } catch (error) {
+        this.#output.destroy(error as Error);
+      }
     });
     // Only once it speaks is it in its own session. Other systems have nothing to lower.
     this.#output.once('data', () => void lowerSessions(guard.pid!).catch(() => {}));

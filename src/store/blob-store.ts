@@ -24,12 +24,7 @@ export interface BlobStore {
   keep?(hashes: readonly string[]): Promise<void>;
 }
 
-const HASH_LENGTH = 64;
+/** What a blob costs in memory beside its bytes, so that many tiny ones count for something. */
+export const BLOB_OVERHEAD_BYTES = 256;
 
-/** Drops these tenants' entries from a cache whose keys are a hash and then the tenant. */
-export function forgetIn(
-  cache: { keys(): Iterable<string>; delete(key: string): unknown },
-  tenants: ReadonlySet<string>,
-): void {
-  for (const key of Array.from(cache.keys())) if (tenants.has(key.slice(HASH_LENGTH))) cache.delete(key);
-}
+export const costOf = (blob: Uint8Array): number => blob.length + BLOB_OVERHEAD_BYTES;

@@ -20,9 +20,9 @@ const send = connectToParent<Numbered<ToChild>, Numbered<FromChild>>(([number, m
   if (message.kind === 'answer') return jobs.get(number)?.network.receive(message);
   if (message.kind === 'stop') return jobs.get(number)?.stop();
   isWanted = true;
-  const job = new Job((reply) => jobs.has(number) && send([number, reply]));
+  const job = new Job(message, (reply) => jobs.has(number) && send([number, reply]));
   jobs.set(number, job);
-  void job.run(message).finally(() => jobs.delete(number));
+  void job.run().finally(() => jobs.delete(number));
 });
 
 await rehearseSearch(() => isWanted);

@@ -11,8 +11,8 @@ const SPARE_AFTER_MS = 50;
 /** Returns the tree that the command made. */
 async function runCommand(command: string): Promise<string> {
   let made = EMPTY_HASH;
-  const job = new Job((message) => message.kind === 'ended' && (made = message.tree));
-  await job.run({ kind: 'exec', root: made, command, cwd: WORKSPACE, env: {}, stdin: undefined, timeoutMs: 60_000 });
+  const job = { root: made, command, cwd: WORKSPACE, env: {}, stdin: undefined, timeoutMs: 60_000 };
+  await new Job({ kind: 'exec', ...job }, (message) => message.kind === 'ended' && (made = message.tree)).run();
   return made;
 }
 
@@ -26,7 +26,7 @@ export async function rehearseSearch(isWanted: () => boolean): Promise<void> {
   for (let round = 0; round < SEARCHES && !isWanted(); round++) {
     const asked = round % 2 ? { pattern: `1${round}[0-9]+$|^text` } : { pattern: `10${round}`, include: 'a?' };
     const query = { path: '', literal: false, ignoreCase: false, context: 0, limit: 100, maxLineLength: 500, ...asked };
-    await new Job(() => {}).run({ kind: 'grep', root, query });
+    await new Job({ kind: 'grep', root, query }, () => {}).run();
     await setImmediate();
   }
 }

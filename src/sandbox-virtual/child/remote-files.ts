@@ -1,18 +1,21 @@
-import { LRUCache } from 'lru-cache';
-import type { Blobs, BlobStore } from '../../store/blob-store.ts';
-import { BLOB_OVERHEAD_BYTES, StagedBlobs } from '../../store/trees/staged-blobs.ts';
+import { costOf, type Blobs, type BlobStore } from '../../store/blob-store.ts';
+import { StagedBlobs } from '../../store/trees/staged-blobs.ts';
 import { ListingCaches, TreeStore } from '../../store/trees/tree-store.ts';
 import type { FromChild } from '../jobs/messages.ts';
+import { BlobCache, CACHED_BY_A_SEARCH } from './blob-cache.ts';
 
-const CACHE_BYTES = 96 * 1024 * 1024;
 const HASHES_AT_ONCE = 256;
 
 // A child serves one tenant, whose jobs share these.
-const cachedBlobs = new LRUCache<string, Buffer>({
-  maxSize: CACHE_BYTES,
-  sizeCalculation: (blob) => blob.length + BLOB_OVERHEAD_BYTES,
-});
+const cachedBlobs = new BlobCache();
 const cachedListings = new ListingCaches().of('');
+
+/** One call of `get` that the cache could not answer. */
+interface Request {
+  blobs: (Buffer | undefined)[];
+  missing: number;
+  resolve(blobs: Buffer[]): void;
+}
 
 /** The child's side of one job's files. */
 export class RemoteFiles implements BlobStore {
@@ -21,11 +24,13 @@ export class RemoteFiles implements BlobStore {
   readonly #send: (message: FromChild) => void;
   readonly #opened = new Set<string>();
   readonly #unreported: string[] = [];
-  /** What is being waited for, oldest first. */
-  readonly #wanted = new Map<string, PromiseWithResolvers<Buffer>>();
+  /** The blobs that are being waited for, oldest first, each with the places that it is to fill. */
+  readonly #wanted = new Map<string, [request: Request, index: number][]>();
+  #cacheRoom: number;
 
-  constructor(send: (message: FromChild) => void) {
+  constructor(send: (message: FromChild) => void, job: 'exec' | 'grep') {
     this.#send = send;
+    this.#cacheRoom = job === 'grep' ? CACHED_BY_A_SEARCH : Infinity;
     this.store = new TreeStore(this.#staged, {
       get: (hash) => {
         if (!this.#opened.has(hash)) this.#unreported.push(hash);
@@ -37,7 +42,14 @@ export class RemoteFiles implements BlobStore {
   }
 
   get(hashes: readonly string[]): Promise<Buffer[]> {
-    return Promise.all(hashes.map(async (hash) => cachedBlobs.get(hash) ?? this.#fetch(hash)));
+    return new Promise((resolve) => {
+      const request: Request = { blobs: hashes.map((hash) => cachedBlobs.get(hash)), missing: 0, resolve };
+      request.blobs.forEach((blob, index) => {
+        if (blob) this.#cacheRoom -= costOf(blob);
+        else this.#want(hashes[index]!, request, index);
+      });
+      if (request.missing === 0) resolve(request.blobs as Buffer[]);
+    });
   }
 
   async put(blobs: Blobs): Promise<void> {
@@ -45,15 +57,16 @@ export class RemoteFiles implements BlobStore {
   }
 
   receive(blobs: Buffer[]): void {
-    const waiting = this.#wanted.entries();
-    for (const view of blobs) {
-      const [hash, { resolve }] = waiting.next().value!;
-      // A copy, or one blob would keep its whole message in memory.
-      const blob = Buffer.from(view);
-      cachedBlobs.set(hash, blob);
+    const hashes = this.#wanted.keys().take(blobs.length).toArray();
+    if (this.#cacheRoom > 0) cachedBlobs.add(hashes, blobs);
+    hashes.forEach((hash, at) => {
+      this.#cacheRoom -= costOf(blobs[at]!);
+      for (const [request, index] of this.#wanted.get(hash)!) {
+        request.blobs[index] = blobs[at];
+        if (--request.missing === 0) request.resolve(request.blobs as Buffer[]);
+      }
       this.#wanted.delete(hash);
-      resolve(blob);
-    }
+    });
     if (this.#wanted.size > 0) this.#ask();
   }
 
@@ -62,11 +75,11 @@ export class RemoteFiles implements BlobStore {
     return { opened: this.#unreported.splice(0), blobs: remember(this.#staged.pending()) };
   }
 
-  #fetch(hash: string): Promise<Buffer> {
+  #want(hash: string, request: Request, index: number): void {
     // One question at a time, for all that has been asked for by then.
-    if (this.#wanted.size === 0) setImmediate(() => this.#ask());
-    if (!this.#wanted.has(hash)) this.#wanted.set(hash, Promise.withResolvers());
-    return this.#wanted.get(hash)!.promise;
+    if (this.#wanted.size === 0) process.nextTick(() => this.#ask());
+    request.missing++;
+    if (!this.#wanted.get(hash)?.push([request, index])) this.#wanted.set(hash, [[request, index]]);
   }
 
   #ask(): void {
@@ -76,6 +89,7 @@ export class RemoteFiles implements BlobStore {
 }
 
 function remember(blobs: Blobs): Buffer[] {
-  for (const [hash, bytes] of blobs) cachedBlobs.set(hash, bytes);
-  return [...blobs.values()];
+  const contents = [...blobs.values()];
+  cachedBlobs.add([...blobs.keys()], contents);
+  return contents;
 }

@@ -1,8 +1,9 @@
-import { setImmediate } from 'node:timers/promises';
 import { BulkheadError } from '../../protocol/errors.ts';
-import { hashOf, MAX_BLOB_BYTES, type BlobStore } from '../../store/blob-store.ts';
+import { costOf, hashOf, MAX_BLOB_BYTES, type BlobStore } from '../../store/blob-store.ts';
+import { Pacer } from '../../store/trees/archive/pacer.ts';
 import { chunksOf, inBatches, isChunked, type Content } from '../../store/trees/content.ts';
-import { BLOB_OVERHEAD_BYTES, StagedBlobs } from '../../store/trees/staged-blobs.ts';
+import type { Listing } from '../../store/trees/format.ts';
+import { StagedBlobs } from '../../store/trees/staged-blobs.ts';
 import { TreeStore, type ListingCache } from '../../store/trees/tree-store.ts';
 import { verifyTree } from '../../store/trees/verify.ts';
 import { BUILT_IN } from '../layout.ts';
@@ -37,25 +38,32 @@ export class JobFiles {
     this.#folders.set(root, 0);
   }
 
+  /** Takes each folder after the one that holds it, and passes over those that are not in the tree. */
   async open(folders: readonly string[]): Promise<void> {
-    let entries = 0;
+    const pacer = new Pacer();
+    let known: string[] = [];
+    const openKnown = async (): Promise<void> => {
+      for (const batch of inBatches(known, (folder) => this.#folders.get(folder)!)) {
+        if (pacer.due) await pacer.pause();
+        for (const listing of await this.#store.listings(batch)) await this.#allowEntries(listing, pacer);
+      }
+      known = [];
+    };
     for (const folder of folders) {
+      if (!this.#folders.has(folder) && known.length > 0) await openKnown();
       if (!this.#folders.has(folder) || this.#opened.has(folder)) continue;
       this.#opened.add(folder);
-      for (const entry of (await this.#store.listing(folder)).values()) {
-        if (++entries > ENTRIES_BETWEEN_PAUSES) entries = await setImmediate(0);
-        if (entry.kind === 'folder') this.#folders.set(entry.hash, entry.count * ENTRY_BYTES);
-        else if (entry.kind === 'file' && isChunked(entry)) this.#largeFiles.push(entry);
-        else if (entry.kind === 'file') this.#sizes.set(entry.hash, entry.size);
-      }
+      known.push(folder);
     }
+    await openKnown();
   }
 
   /** The first few megabytes of the blobs asked for. */
   async get(hashes: readonly string[]): Promise<Buffer[]> {
     const sizeOf = (hash: string) => this.#sizes.get(hash) ?? this.#folders.get(hash);
     for (const hash of hashes) {
-      while (sizeOf(hash) === undefined && this.#largeFiles.length > 0) await this.#allow(this.#largeFiles.pop()!);
+      while (sizeOf(hash) === undefined && this.#largeFiles.length > 0)
+        await this.#allowChunks(this.#largeFiles.pop()!);
       if (sizeOf(hash) === undefined) throw new Error(`A child asked for ${hash}, which is not in its workspace.`);
     }
     const [batch = []] = inBatches(hashes, (hash) => sizeOf(hash)!);
@@ -65,7 +73,7 @@ export class JobFiles {
   async put(blobs: readonly Buffer[]): Promise<void> {
     const hashed = new Map(blobs.map((bytes) => [hashOf(bytes), bytes]));
     for (const [hash, bytes] of hashed) {
-      if (!this.#sizes.has(hash)) this.#written += bytes.length + BLOB_OVERHEAD_BYTES;
+      if (!this.#sizes.has(hash)) this.#written += costOf(bytes);
       this.#sizes.set(hash, bytes.length);
     }
     // What a command writes and overwrites is stored too, until it is collected.
@@ -88,7 +96,17 @@ export class JobFiles {
     await this.#staged.flush();
   }
 
-  async #allow(file: Content): Promise<void> {
+  async #allowEntries(listing: Listing, pacer: Pacer): Promise<void> {
+    let count = 0;
+    for (const entry of listing.values()) {
+      if (++count % ENTRIES_BETWEEN_PAUSES === 0) await pacer.pause();
+      if (entry.kind === 'folder') this.#folders.set(entry.hash, entry.count * ENTRY_BYTES);
+      else if (entry.kind === 'file' && isChunked(entry)) this.#largeFiles.push(entry);
+      else if (entry.kind === 'file') this.#sizes.set(entry.hash, entry.size);
+    }
+  }
+
+  async #allowChunks(file: Content): Promise<void> {
     const chunks = await chunksOf(this.#store, file);
     this.#sizes.set(file.hash, (chunks.length * file.hash.length) / 2);
     chunks.forEach((hash, at) => this.#sizes.set(hash, Math.min(MAX_BLOB_BYTES, file.size - at * MAX_BLOB_BYTES)));

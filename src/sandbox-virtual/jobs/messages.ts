@@ -45,6 +45,8 @@ export type ToChild =
   | { kind: 'stop' };
 
 const hash = z.string().refine(isHash);
+/** It is only looked up among those that the job may have, and a search asks for very many. */
+const askedFor = z.string().max(64);
 const bytes = z.instanceof(Buffer);
 const newBlobs = z.array(bytes.refine((blob) => blob.length <= MAX_FOLDER_BYTES));
 /** The folders that the job has looked into since it last said so, each after the one that holds it. */
@@ -60,7 +62,7 @@ const request = z.object({
 });
 
 const fromChild = z.discriminatedUnion('kind', [
-  z.object({ kind: z.literal('get'), opened, hashes: z.array(hash) }),
+  z.object({ kind: z.literal('get'), opened, hashes: z.array(askedFor) }),
   z.object({ kind: z.literal('put'), blobs: newBlobs }),
   z.object({ kind: z.literal('output'), stream: z.enum(['stdout', 'stderr']), bytes }),
   z.object({ kind: z.literal('resting'), resting: z.boolean() }),

@@ -50,18 +50,22 @@ export async function writeContent(
     }
   }
   const size = chunks.length * MAX_BLOB_BYTES + filled;
-  if (filled > 0) chunks.push(await store.putBlob(Buffer.concat(parts)));
+  if (filled > 0) chunks.push(await store.putBlob(parts.length === 1 ? parts[0]! : Buffer.concat(parts)));
   return { size, hash: chunks.length === 1 ? chunks[0]! : await store.putBlob(Buffer.from(chunks.join(''), 'hex')) };
 }
 
-/** Groups files so that fetching a group at once takes a few megabytes at most. */
-export function* inBatches<Item>(items: Iterable<Item>, sizeOf: (item: Item) => number): Generator<Item[]> {
+/** Groups files or blobs so that moving a group at once takes a few megabytes at most. */
+export function* inBatches<Item>(
+  items: Iterable<Item>,
+  sizeOf: (item: Item) => number,
+  maxItems = FILES_AT_ONCE,
+): Generator<Item[]> {
   let batch: Item[] = [];
   let bytes = 0;
   for (const item of items) {
     batch.push(item);
     bytes += sizeOf(item);
-    if (batch.length < FILES_AT_ONCE && bytes < 2 * MAX_BLOB_BYTES) continue;
+    if (batch.length < maxItems && bytes < 2 * MAX_BLOB_BYTES) continue;
     yield batch;
     batch = [];
     bytes = 0;

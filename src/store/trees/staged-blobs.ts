@@ -1,8 +1,6 @@
-import type { Blobs, BlobStore } from '../blob-store.ts';
+import { costOf, type Blobs, type BlobStore } from '../blob-store.ts';
 
 export const MAX_STAGED_BYTES = 4 * 1024 * 1024;
-/** What a blob costs beside its bytes, so that many tiny ones count for something. */
-export const BLOB_OVERHEAD_BYTES = 256;
 
 /**
  * Holds new blobs in memory, so that a small change can be committed in one write together with its root, or dropped.
@@ -39,7 +37,7 @@ export class StagedBlobs implements BlobStore {
 
   async put(blobs: Blobs): Promise<void> {
     for (const [hash, bytes] of blobs) {
-      if (!this.#staged.has(hash)) this.#bytes += bytes.length + BLOB_OVERHEAD_BYTES;
+      if (!this.#staged.has(hash)) this.#bytes += costOf(bytes);
       this.#staged.set(hash, bytes);
     }
     if (this.#bytes > MAX_STAGED_BYTES) await this.flush();
@@ -50,7 +48,7 @@ export class StagedBlobs implements BlobStore {
     if (batch.size > 0) await this.#store.put(batch);
     for (const [hash, bytes] of batch) {
       this.#spilled.push(hash);
-      if (this.#staged.delete(hash)) this.#bytes -= bytes.length + BLOB_OVERHEAD_BYTES;
+      if (this.#staged.delete(hash)) this.#bytes -= costOf(bytes);
     }
   }
 }

@@ -1,5 +1,5 @@
-import { LRUCache } from 'lru-cache';
-import { forgetIn, hashOf, type BlobStore } from '../blob-store.ts';
+import { hashOf, type BlobStore } from '../blob-store.ts';
+import { HashCache } from '../hash-cache.ts';
 import {
   decodeListing,
   EMPTY_HASH,
@@ -20,22 +20,14 @@ export interface ListingCache {
   set(hash: string, listing: Listing): unknown;
 }
 
-/** Parsed folders under one bound for all tenants, of which none can see another's. */
-export class ListingCaches {
-  readonly #listings = new LRUCache<string, Listing>({
-    maxSize: CACHED_ENTRIES,
-    sizeCalculation: (listing) => listing.size + 1,
-  });
-
-  forget(tenants: ReadonlySet<string>): void {
-    forgetIn(this.#listings, tenants);
+/** The parsed folders of all tenants. */
+export class ListingCaches extends HashCache<Listing> {
+  constructor() {
+    super(CACHED_ENTRIES, (listing) => listing.size + 1);
   }
 
   of(tenant: string): ListingCache {
-    return {
-      get: (hash) => this.#listings.get(hash + tenant),
-      set: (hash, listing) => this.#listings.set(hash + tenant, listing),
-    };
+    return { get: (hash) => this.get(tenant, hash), set: (hash, listing) => this.set(tenant, hash, listing) };
   }
 }
 
@@ -70,7 +62,15 @@ export class TreeStore {
   /** Answers without a promise if the folder is cached. */
   listing(hash: string): Listing | Promise<Listing> {
     if (hash === EMPTY_HASH) return NO_ENTRIES;
-    return this.#listings.get(hash) ?? this.#load(hash);
+    return this.#listings.get(hash) ?? this.blob(hash).then((bytes) => this.#decode(hash, bytes));
+  }
+
+  /** Several folders, with one request for those that are not cached. */
+  async listings(hashes: readonly string[]): Promise<Listing[]> {
+    const cached = hashes.map((hash) => this.#listings.get(hash));
+    const blobs = await this.blobs(hashes.filter((_, at) => !cached[at]));
+    let next = 0;
+    return hashes.map((hash, at) => cached[at] ?? this.#decode(hash, blobs[next++]!));
   }
 
   /** What lies in an entry: nothing, unless it is a folder. */
@@ -87,8 +87,8 @@ export class TreeStore {
     return { kind: 'folder', mode, hash: await this.putBlob(encodeListing(listing)), ...totalsOf(listing) };
   }
 
-  async #load(hash: string): Promise<Listing> {
-    const listing = decodeListing(await this.blob(hash));
+  #decode(hash: string, bytes: Buffer): Listing {
+    const listing = decodeListing(bytes);
     this.#listings.set(hash, listing);
     return listing;
   }
