@@ -7,7 +7,7 @@ const MAX_REDIRECTS = 5;
 const MAX_URL_LENGTH = 2048;
 const REDIRECT_TIMEOUT_MS = 30_000;
 /** The first with `http.curloptResolve`. An older git would ignore it, and look the host up for itself. */
-const OLDEST_GIT = '2.37';
+const OLDEST_GIT = { major: 2, minor: 37 };
 const REFS_PATH = '/info/refs';
 
 /** The user name that each kind of host wants beside a token. */
@@ -55,9 +55,10 @@ function httpStatusOf({ message }: GitExitError): number | undefined {
 
 /** Resolves with git's version, unless that is too old. */
 export async function checkVersion(options: GitOptions): Promise<string> {
-  const version = /\d+\.\d+/.exec(await runGit(['version'], options))?.[0] ?? '0';
-  if (version.localeCompare(OLDEST_GIT, 'en', { numeric: true }) >= 0) return version;
-  throw new BulkheadError('git_unavailable', `The server has git ${version}, and needs ${OLDEST_GIT} or later.`);
+  const [version = '0', major = 0, minor = 0] = /(\d+)\.(\d+)/.exec(await runGit(['version'], options)) ?? [];
+  if ((Number(major) - OLDEST_GIT.major || Number(minor) - OLDEST_GIT.minor) >= 0) return version;
+  const needed = `${OLDEST_GIT.major}.${OLDEST_GIT.minor}`;
+  throw new BulkheadError('git_unavailable', `The server has git ${version}, and needs ${needed} or later.`);
 }
 
 /** A repository at a URL that a tenant supplied. Git calls it `origin`, and reaches it only at checked addresses. */
