@@ -6,8 +6,6 @@ import { encodeMessage, messageReader, TO_CHILD_FD, TO_PARENT_FD } from './child
 const MAX_MESSAGE_BYTES = 32 * 1024 * 1024;
 const MAX_UNREAD_BYTES = 128 * 1024 * 1024;
 const SESSION_NICENESS = 10;
-/** V8's own choice would add tens of megabytes to each child. */
-const YOUNG_GENERATION = '--max-semi-space-size=4';
 const STDERR_KEPT = 2000;
 // Node maps about this much writable memory at start, and leaves nearly all of it untouched.
 const RESERVED_MB = 600;
@@ -34,6 +32,16 @@ export interface ChildProgram {
   /** The JavaScript heap's limit. On Linux, all of a child's memory is limited to about twice this. */
   heapMb: number;
 }
+
+const heapFlags = (heapMb: number): string[] => [
+  `--max-old-space-size=${heapMb}`,
+  // V8's own choice would add tens of megabytes to each child.
+  '--max-semi-space-size=4',
+  // Spares a new child the full collections by which its heap would grow to this.
+  `--initial-old-space-size=${Math.ceil(heapMb / 8)}`,
+  // On so small a heap, helper threads only add to the CPU that a job takes.
+  '--single-threaded-gc',
+];
 
 /** The child died or was killed. The message is for the operator, and ends with what the child last wrote to stderr. */
 export class ChildDiedError extends Error {
@@ -69,7 +77,7 @@ export class GuardedChild implements Child {
 
   constructor({ entry, nodeFlags = [], wrapper = [], heapMb }: ChildProgram) {
     const dataKb = String((RESERVED_MB + 2 * heapMb) * 1024);
-    const node = [process.execPath, `--max-old-space-size=${heapMb}`, YOUNG_GENERATION, ...nodeFlags, entry];
+    const node = [process.execPath, ...heapFlags(heapMb), ...nodeFlags, entry];
     // Detached, so that Ctrl-C in a terminal reaches the parent alone, which decides what to stop.
     const guard = spawn('/bin/sh', ['-c', GUARD, dataKb, ...wrapper, ...node], {
       cwd: '/',

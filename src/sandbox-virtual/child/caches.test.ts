@@ -52,12 +52,10 @@ describe("a child's blobs", () => {
   });
 });
 
-test('a file is sketched only once its search has ended', async () => {
+test('a file is sketched only on catching up', () => {
   const [sketches, content] = [new Sketches(), Buffer.from('some text')];
-  await sketches.during(async () => {
-    sketches.add('file', content);
-    await setImmediate();
-    expect(sketches.get('file')).toBeUndefined();
-  });
-  await expect.poll(() => sketches.get('file')?.sketch).toEqual(sketchOf(content));
+  sketches.add('file', content);
+  expect(sketches.get('file')).toBeUndefined();
+  sketches.catchUp();
+  expect(sketches.get('file')?.sketch).toEqual(sketchOf(content));
 });

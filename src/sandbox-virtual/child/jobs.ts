@@ -25,8 +25,12 @@ export class Job {
 
   constructor(job: ExecJob | GrepJob, send: (message: FromChild) => void) {
     this.#job = job;
-    this.#send = send;
-    this.files = new RemoteFiles(send, job.kind);
+    this.#send = (message) => {
+      send(message);
+      // Now the server is at work: on a search's next files, or on its result.
+      sketches.catchUp();
+    };
+    this.files = new RemoteFiles(this.#send, job.kind);
     this.network = new RemoteNetwork(send);
   }
 
@@ -40,15 +44,11 @@ export class Job {
     try {
       const tree = await WorkingTree.open(this.files.store, job.root);
       if (job.kind === 'exec') await this.#exec(tree, job);
-      else await this.#grep(tree, job);
+      else this.#send({ kind: 'found', ...(await grep(new TreeSource(tree, sketches), job.query)) });
     } catch (error) {
       if (!(error instanceof BulkheadError)) throw error;
       this.#send({ kind: 'refused', type: error.type, message: error.message });
     }
-  }
-
-  async #grep(tree: WorkingTree, { query }: GrepJob): Promise<void> {
-    this.#send({ kind: 'found', ...(await sketches.during(() => grep(new TreeSource(tree, sketches), query))) });
   }
 
   async #exec(tree: WorkingTree, job: ExecJob): Promise<void> {
