@@ -1,5 +1,7 @@
 import { availableParallelism } from 'node:os';
-import { GuardedChild, type Child, type ChildProgram } from './child-pool-process.ts';
+import { Member } from './child-pool-member.ts';
+import type { Child, ChildProgram } from './child-pool-process.ts';
+import { Waiters } from './child-pool-waiters.ts';
 
 export { ChildDiedError, type Child } from './child-pool-process.ts';
 
@@ -31,30 +33,6 @@ export interface Loan {
   rest(resting: boolean): void;
 }
 
-interface Member {
-  child: GuardedChild;
-  /** Undefined for a spare. Never changes once set. */
-  key: string | undefined;
-  state: 'starting' | 'idle' | 'busy';
-  /** When it entered that state. */
-  since: number;
-  readyAt: number;
-  /** The jobs that it holds, and how many of them do not rest. */
-  jobs: number;
-  working: number;
-  /** Whether its latest job is expected to end soon. */
-  brief: boolean;
-  /** Takes no more jobs, and is killed after its last. */
-  condemned: boolean;
-}
-
-interface Waiter {
-  since: number;
-  brief: boolean;
-  resolve(member: Member): void;
-  reject(reason: unknown): void;
-}
-
 /**
  * Warm, disposable Node processes for work that may spin or run out of memory. A child serves one key for its whole
  * life, one working job at a time. It has an empty environment and never outlives this process.
@@ -65,7 +43,7 @@ export class ChildPool {
   readonly #options: ChildPoolOptions;
   readonly #cores = availableParallelism();
   readonly #members = new Set<Member>();
-  readonly #waiting = new Map<string, Waiter[]>();
+  readonly #waiters = new Waiters();
   readonly #sweep: NodeJS.Timeout;
   #recheck: NodeJS.Timeout | undefined;
   #lastLoan = 0;
@@ -129,7 +107,7 @@ export class ChildPool {
         this.#dispatch();
       } else if (child.usable && !member.condemned) {
         child.keepParentAlive(false);
-        this.#enter(member, 'idle');
+        member.becomeIdle();
         this.#dispatch();
       } else {
         kill();
@@ -149,72 +127,58 @@ export class ChildPool {
   async close(): Promise<void> {
     this.#closed = true;
     clearInterval(this.#sweep);
-    for (const key of this.#waiting.keys()) this.#rejectWaiters(key, new Error('The child pool is closed.'));
+    for (const key of this.#waiters.keys) this.#waiters.reject(key, new Error('The child pool is closed.'));
     await Promise.all([...this.#members].map((member) => this.#retire(member)));
   }
 
   #acquire(key: string, signal: AbortSignal, brief: boolean): Promise<Member> {
     signal.throwIfAborted();
     if (this.#closed) throw new Error('The child pool is closed.');
-    const { promise, resolve, reject } = Promise.withResolvers<Member>();
-    const waiter = { since: performance.now(), brief, resolve, reject };
-    const queue = this.#waiting.get(key) ?? [];
-    queue.push(waiter);
-    this.#waiting.set(key, queue);
-
-    const leave = (): void => {
-      if (!queue.includes(waiter)) return;
-      queue.splice(queue.indexOf(waiter), 1);
-      if (queue.length === 0) this.#waiting.delete(key);
-      reject(signal.reason);
-    };
-    signal.addEventListener('abort', leave);
+    const member = this.#waiters.join(key, signal, brief);
     this.#dispatch();
-    return promise.finally(() => signal.removeEventListener('abort', leave));
+    return member;
   }
 
   /** Keys with the fewest children go first, and among those the one that has waited longest. */
   #dispatch(): void {
-    const turns = [...this.#waiting].map(([key, queue]) => ({ key, queue, has: this.#of(key).length }));
-    turns.sort((a, b) => a.has - b.has || a.queue[0]!.since - b.queue[0]!.since);
-    for (const { key, queue } of turns) {
-      do this.#lendIdle(key, queue);
-      while (this.#needsChild(key, queue) && this.#addChild(key));
-      this.#lendResting(key, queue);
-      if (queue.length === 0) this.#waiting.delete(key);
+    const turns = this.#waiters.keys.map((key) => ({
+      key,
+      has: this.#of(key).length,
+      since: this.#waiters.of(key)[0]!.since,
+    }));
+    for (const { key } of turns.sort((a, b) => a.has - b.has || a.since - b.since)) {
+      do this.#lendIdle(key);
+      while (this.#needsChild(key) && this.#addChild(key));
+      this.#lendResting(key);
     }
-    if (this.#waiting.size === 0 || this.#recheck) return;
-    this.#recheck = setTimeout(() => {
+    if (this.#waiters.keys.length === 0) return;
+    this.#recheck ??= setTimeout(() => {
       this.#recheck = undefined;
       this.#dispatch();
     }, RECHECK_MS);
   }
 
   /** Always the oldest children first, so that the ones a burst left behind stay idle and retire. */
-  #lendIdle(key: string, queue: Waiter[]): void {
+  #lendIdle(key: string): void {
     for (const member of this.#of(key)) {
-      if (queue.length === 0) return;
       if (member.state !== 'idle') continue;
-      if (member.child.usable) this.#lend(member, queue);
+      if (member.child.usable) this.#lend(member, key);
       else void this.#retire(member);
     }
   }
 
   /** A last resort, since jobs that share a child die together. */
-  #lendResting(key: string, queue: Waiter[]): void {
-    if (queue.length === 0 || this.#mayGrow(key)) return;
-    for (const member of this.#of(key).sort((a, b) => a.jobs - b.jobs)) {
-      const rests = member.state === 'busy' && member.working === 0 && !member.condemned && !member.child.killed;
-      if (rests && queue.length > 0) this.#lend(member, queue);
-    }
+  #lendResting(key: string): void {
+    if (this.#waiters.of(key).length === 0 || this.#mayGrow(key)) return;
+    for (const member of this.#of(key).sort((a, b) => a.jobs - b.jobs)) if (member.isResting) this.#lend(member, key);
   }
 
-  #lend(member: Member, queue: Waiter[]): void {
+  #lend(member: Member, key: string): void {
+    const waiter = this.#waiters.takeFirst(key);
+    if (!waiter) return;
     this.#lastLoan = performance.now();
-    member.brief = queue[0]!.brief;
-    member.jobs++;
-    member.working++;
-    queue.shift()!.resolve(this.#enter(member, 'busy'));
+    member.takeJob(waiter.brief);
+    waiter.resolve(member);
   }
 
   /** Whether a key's own cap, and the children that others are using, leave room for it to have another. */
@@ -225,15 +189,16 @@ export class ChildPool {
     return has === 0 || (has < maxPerKey && inUse < maxChildren - reserved);
   }
 
-  #needsChild(key: string, queue: Waiter[]): boolean {
+  #needsChild(key: string): boolean {
     const own = this.#of(key);
     const starting = own.filter((member) => member.state === 'starting').length;
-    if (starting >= queue.length || !this.#mayGrow(key)) return false;
+    const unprovided = this.#waiters.of(key)[starting];
+    if (!unprovided || !this.#mayGrow(key)) return false;
     if (own.length === 0) return true;
+    const patienceMs = own.some((member) => member.isSoonFree) ? BRIEF_PATIENCE_MS : PATIENCE_MS;
     const longAgo = performance.now() - PATIENCE_MS;
-    const soonFree = own.some((member) => member.state === 'busy' && member.brief);
-    if (soonFree && performance.now() - queue[starting]!.since < BRIEF_PATIENCE_MS) return false;
-    if (queue[starting]!.since > longAgo || own.every((member) => member.readyAt > longAgo)) return false;
+    if (performance.now() - unprovided.since < patienceMs || own.every((member) => member.readyAt > longAgo))
+      return false;
     // More children than cores would not get short jobs done sooner. One held by a long job does not count.
     return own.filter((member) => member.state === 'starting' || member.since > longAgo).length < this.#cores;
   }
@@ -254,9 +219,10 @@ export class ChildPool {
 
   #warmInLull(atLast: number): void {
     setTimeout(() => {
-      const searching = this.#members.values().some((member) => member.state === 'busy' && member.brief);
-      if (performance.now() > (searching ? atLast : Math.min(this.#lastLoan + SPARE_AFTER_MS.lull, atLast)))
-        this.warm();
+      const isLull =
+        performance.now() - this.#lastLoan > SPARE_AFTER_MS.lull &&
+        !this.#members.values().some((member) => member.isSoonFree);
+      if (isLull || performance.now() > atLast) this.warm();
       else this.#warmInLull(atLast);
     }, SPARE_AFTER_MS.lull).unref();
   }
@@ -265,46 +231,25 @@ export class ChildPool {
     const has = this.#of(key).length;
     const idle = [...this.#members].filter((member) => member.state === 'idle').sort((a, b) => a.since - b.since);
     const evicted =
-      idle.find((member) => !this.#waiting.has(member.key!)) ??
+      idle.find((member) => this.#waiters.of(member.key!).length === 0) ??
       idle.find((member) => this.#of(member.key).length > has + 1) ??
       idle.find((member) => has === 0 && performance.now() - member.readyAt > TURN_MS);
     if (evicted) void this.#retire(evicted);
     return evicted !== undefined;
   }
 
-  #start(key: string | undefined): Promise<boolean> {
-    const child = new GuardedChild(this.#options);
-    const since = performance.now();
-    const member: Member = {
-      child,
-      key,
-      state: 'starting',
-      since,
-      readyAt: Infinity,
-      jobs: 0,
-      working: 0,
-      brief: false,
-      condemned: false,
-    };
-    child.keepParentAlive(false);
+  async #start(key: string | undefined): Promise<boolean> {
+    const member = new Member(this.#options, key);
     this.#members.add(member);
-    void child.closed.then(() => this.#members.delete(member));
-    return child.receive().then(
-      () => {
-        member.readyAt = this.#enter(member, 'idle').since;
-        this.#dispatch();
-        return true;
-      },
-      (error: unknown) => {
-        if (member.key !== undefined) this.#rejectWaiters(member.key, error);
-        return false;
-      },
-    );
-  }
-
-  #rejectWaiters(key: string, reason: unknown): void {
-    for (const waiter of this.#waiting.get(key)?.splice(0) ?? []) waiter.reject(reason);
-    this.#waiting.delete(key);
+    void member.child.closed.then(() => this.#members.delete(member));
+    try {
+      await member.start();
+    } catch (error) {
+      if (member.key !== undefined) this.#waiters.reject(member.key, error);
+      return false;
+    }
+    this.#dispatch();
+    return true;
   }
 
   #retireIdle(): void {
@@ -316,15 +261,7 @@ export class ChildPool {
 
   #retire(member: Member): Promise<void> {
     this.#members.delete(member);
-    member.child.keepParentAlive(true);
-    member.child.kill();
-    return member.child.closed;
-  }
-
-  #enter(member: Member, state: Member['state']): Member {
-    member.state = state;
-    member.since = performance.now();
-    return member;
+    return member.end();
   }
 
   #of(key: string | undefined): Member[] {

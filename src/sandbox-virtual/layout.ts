@@ -1,7 +1,14 @@
 // An instance id is the hash of a tree for `/`. What every sandbox has is not stored, so a new one is the empty tree.
 import type { Draft } from '../connectors/sandbox.ts';
 import { hashOf } from '../store/blob-store.ts';
-import { EMPTY_FOLDER, EMPTY_HASH, encodeListing, type Entry, type Listing } from '../store/trees/format.ts';
+import {
+  EMPTY_FOLDER,
+  EMPTY_HASH,
+  encodeListing,
+  PROGRAM_MODE,
+  type Entry,
+  type Listing,
+} from '../store/trees/format.ts';
 import type { TreeStore } from '../store/trees/tree-store.ts';
 import { PROGRAMS } from './shell/programs.ts';
 
@@ -9,7 +16,7 @@ export const WORKSPACE_NAME = 'workspace';
 export const WORKSPACE = `/${WORKSPACE_NAME}`;
 export const HOME = '/home/user';
 
-const PROGRAM: Entry = { kind: 'file', mode: 0o755, size: 0, hash: EMPTY_HASH };
+const PROGRAM: Entry = { kind: 'file', mode: PROGRAM_MODE, size: 0, hash: EMPTY_HASH };
 const PROGRAM_FILES: Listing = new Map(PROGRAMS.map((name) => [name, PROGRAM]));
 const folders = (...names: string[]): Listing => new Map(names.map((name) => [name, EMPTY_FOLDER]));
 
@@ -22,6 +29,9 @@ export const BUILT_IN: ReadonlyMap<string, Listing> = new Map([
   ['usr', folders('bin')],
   ['usr/bin', PROGRAM_FILES],
 ]);
+
+/** Whether an absolute path lies among the built-in programs and devices. */
+export const isReadOnly = (path: string): boolean => /^\/(bin|dev|usr\/bin)\//.test(path);
 
 /** The tree of an instance's /workspace. */
 export async function workspaceTreeOf(trees: TreeStore, instanceId: string): Promise<string> {

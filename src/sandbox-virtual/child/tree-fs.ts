@@ -3,14 +3,13 @@ import type { FileContent, FsStat, IFileSystem } from 'just-bash';
 import { MAX_PATH_BYTES } from '../../connectors/paths.ts';
 import { EMPTY_FOLDER, EMPTY_HASH, isLinkTarget, isName, MODE_BITS, type Entry } from '../../store/trees/format.ts';
 import type { TreeNode, TreePath, WorkingTree } from '../../store/trees/working-tree.ts';
+import { isReadOnly } from '../layout.ts';
 import { builtInAt, locate, type LastLink, type Place } from '../locate.ts';
 import { asFsError, fsError } from './fs-errors.ts';
 import { ReadAhead } from './read-ahead.ts';
 
 type Encoding = Parameters<IFileSystem['readFile']>[1];
 type Found = Place & { node: TreeNode };
-
-const READ_ONLY = /^\/(bin|dev|usr\/bin)\//;
 
 const textOf = (path: TreePath): string => `/${path.join('/')}`;
 const isInside = (path: TreePath, folder: TreePath): boolean => folder.every((name, at) => name === path[at]);
@@ -78,7 +77,7 @@ export class TreeFs implements IFileSystem {
     const { node, parent } = await this.#find(path);
     if (node.kind !== 'file') throw fsError('EISDIR', path);
     await this.#readAhead.before(node, parent!);
-    return Buffer.concat(await Array.fromAsync(this.#tree.read(node)));
+    return this.#tree.readWhole(node);
   }
 
   writeFile(path: string, content: FileContent, encoding?: Encoding): Promise<void> {
@@ -216,7 +215,7 @@ export class TreeFs implements IFileSystem {
 
 function writable({ path }: Place): TreePath {
   const text = textOf(path);
-  if (path.length === 0 || READ_ONLY.test(text)) throw fsError('EROFS', text);
+  if (path.length === 0 || isReadOnly(text)) throw fsError('EROFS', text);
   if (text.includes('\0') || !text.isWellFormed()) throw fsError('EINVAL', text);
   if (!path.every(isName) || Buffer.byteLength(text) > MAX_PATH_BYTES) throw fsError('ENAMETOOLONG', text);
   return path;

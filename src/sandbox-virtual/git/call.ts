@@ -20,6 +20,8 @@ export const fatal = (message: string): GitFailure => new GitFailure(`fatal: ${m
 export const unsupported = (what: string, instead = ''): GitFailure =>
   fatal(`${what} is not supported by this sandbox's git.${instead && ` ${instead}`}`);
 
+export const NO_NETWORK = 'This git has no network.';
+
 export class Output {
   text = '';
 

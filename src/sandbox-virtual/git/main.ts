@@ -3,7 +3,7 @@ import type { CommandContext, ExecResult } from 'just-bash';
 import type { WorkingTree } from '../../store/trees/working-tree.ts';
 import { justBash } from '../shell/just-bash.ts';
 import { binaryFromText, textFromBinary } from '../shell/text.ts';
-import { fatal, GitFailure, Output, unsupported, type Call, type Subcommand } from './call.ts';
+import { fatal, GitFailure, NO_NETWORK, Output, unsupported, type Call, type Subcommand } from './call.ts';
 import { add, rm } from './commands/add.ts';
 import { blame } from './commands/blame.ts';
 import { branch, checkout, switchBranch, tag } from './commands/branch.ts';
@@ -43,7 +43,6 @@ const SUBCOMMANDS = new Map<string, Subcommand>(
 );
 
 const AVAILABLE = `It has: ${[...SUBCOMMANDS.keys(), 'config', 'init'].sort().join(', ')}.`;
-const NO_NETWORK = 'This git has no network.';
 const INSTEAD = new Map([
   ...['clone', 'fetch', 'pull', 'push', 'ls-remote'].map((name) => [name, NO_NETWORK] as const),
   ['grep', 'Use rg or grep -r.'],

@@ -8,6 +8,7 @@ import { hashOf } from '../blob-store.ts';
 /** Names the empty file and the empty folder. Its blob is never stored. */
 export const EMPTY_HASH = hashOf(new Uint8Array());
 export const FILE_MODE = 0o644;
+export const PROGRAM_MODE = 0o755;
 export const FOLDER_MODE = 0o755;
 export const MODE_BITS = 0o7777;
 /** Room for about 150,000 entries. */

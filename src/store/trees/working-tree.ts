@@ -67,6 +67,11 @@ export class WorkingTree {
     yield tail;
   }
 
+  /** In a buffer that is the caller's own. */
+  async readWhole(file: FileNode): Promise<Buffer> {
+    return Buffer.concat(await Array.fromAsync(this.read(file)));
+  }
+
   /** Replaces whatever is at the path. A node that is also elsewhere in the tree must go through `copyOf` first. */
   set(path: TreePath, node: TreeNode): Promise<void> {
     return this.#change(path, (siblings, name) => void siblings.set(name, node));

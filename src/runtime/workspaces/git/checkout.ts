@@ -2,51 +2,31 @@ import { isUtf8 } from 'node:buffer';
 import { buffer } from 'node:stream/consumers';
 import { GIT_MODE, type IndexEntry } from '../../../platform/git-index.ts';
 import { streamGit, type GitOptions } from '../../../platform/git.ts';
+import { ByteReader } from '../../../store/trees/archive/byte-reader.ts';
 import { Pacer } from '../../../store/trees/archive/pacer.ts';
 import { writeContent } from '../../../store/trees/content.ts';
-import { EMPTY_FOLDER, FILE_MODE, type Entry } from '../../../store/trees/format.ts';
+import { EMPTY_FOLDER, FILE_MODE, PROGRAM_MODE, type Entry } from '../../../store/trees/format.ts';
 import type { TreeStore } from '../../../store/trees/tree-store.ts';
 import { refused } from './limits.ts';
 import { showPath, textOfPath } from './listing.ts';
 
-const PROGRAM_MODE = 0o755;
-
 /** The hash of stored content, by git's id for it. */
 export type KnownFiles = Map<string, string>;
 
-/** Reads the output of `git cat-file --batch=` for blobs of known sizes: each has a newline before and after it. */
-class BlobReader {
-  readonly #output: AsyncIterator<Buffer, void>;
-  #rest: Buffer = Buffer.alloc(0);
-
-  constructor(output: AsyncIterator<Buffer, void>) {
-    this.#output = output;
+/** The next blob in the output of `git cat-file --batch=`, where each has a newline before and after it. */
+async function* nextBlob(output: ByteReader, size: number): AsyncGenerator<Buffer> {
+  await skipNewline(output);
+  for (let left = size; left > 0;) {
+    const piece = await output.some(left);
+    if (piece.length === 0) throw new Error('git cat-file ended early.');
+    left -= piece.length;
+    yield piece;
   }
+  await skipNewline(output);
+}
 
-  async *next(size: number): AsyncGenerator<Buffer> {
-    await this.#skipNewline();
-    for (let left = size; left > 0;) {
-      const piece = await this.#take(left);
-      left -= piece.length;
-      yield piece;
-    }
-    await this.#skipNewline();
-  }
-
-  async #skipNewline(): Promise<void> {
-    if ((await this.#take(1))[0] !== 0x0a) throw new Error('git cat-file sent something other than the blob.');
-  }
-
-  async #take(most: number): Promise<Buffer> {
-    if (this.#rest.length === 0) {
-      const { done, value } = await this.#output.next();
-      if (done) throw new Error('git cat-file ended early.');
-      this.#rest = value;
-    }
-    const piece = this.#rest.subarray(0, most);
-    this.#rest = this.#rest.subarray(piece.length);
-    return piece;
-  }
+async function skipNewline(output: ByteReader): Promise<void> {
+  if ((await output.some(1))[0] !== 0x0a) throw new Error('git cat-file sent something other than the blob.');
 }
 
 /** Stores the files that are not known yet, and returns the links' targets by id. */
@@ -65,16 +45,15 @@ async function storeBlobs(
   }
   const stdin = Array.from(wanted.values(), ({ id }) => `${id}\n`).join('');
   const output = streamGit(['cat-file', '--batch=', '--buffer'], { ...git, stdin });
-  const reader = new BlobReader(output);
+  const reader = new ByteReader(output, git.signal);
   const targets = new Map<string, string>();
   try {
     for (const { id, mode, path, size } of wanted.values()) {
-      if (pacer.due) await pacer.pause();
       if (mode !== GIT_MODE.link) {
-        known.set(id, (await writeContent(trees, reader.next(size))).hash);
+        known.set(id, (await writeContent(trees, nextBlob(reader, size))).hash);
         continue;
       }
-      const target = await buffer(reader.next(size));
+      const target = await buffer(nextBlob(reader, size));
       if (size === 0 || target.includes(0) || !isUtf8(target))
         throw refused(`the link ${showPath(path)} has an invalid target`);
       targets.set(id, target.toString());

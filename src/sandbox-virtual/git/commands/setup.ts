@@ -1,5 +1,5 @@
 import { EMPTY_FOLDER } from '../../../store/trees/format.ts';
-import { GitFailure, unsupported, type Call } from '../call.ts';
+import { GitFailure, NO_NETWORK, unsupported, type Call } from '../call.ts';
 import { Options } from '../options.ts';
 import type { Config, Scope } from '../repository/config.ts';
 import type { Folder } from '../repository/folder.ts';
@@ -48,7 +48,7 @@ export async function remote({ repository, args, out }: Call): Promise<void> {
     if (!urls.has(name)) throw new GitFailure(`error: No such remote '${name}'`, 2);
     return out.print(`${urls.get(name)}\n`);
   }
-  if (action) throw unsupported(`'git remote ${action}'`, 'This git has no network.');
+  if (action) throw unsupported(`'git remote ${action}'`, NO_NETWORK);
   for (const [key, url] of urls)
     out.lines(options.has('verbose') ? [`${key}\t${url} (fetch)`, `${key}\t${url} (push)`] : [key]);
 }

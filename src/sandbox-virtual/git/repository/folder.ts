@@ -1,7 +1,8 @@
 import { posix } from 'node:path';
 import { MAX_PATH_BYTES } from '../../../connectors/paths.ts';
 import { isName, type Entry } from '../../../store/trees/format.ts';
-import type { FileNode, TreeNode, TreePath, WorkingTree } from '../../../store/trees/working-tree.ts';
+import type { TreeNode, TreePath, WorkingTree } from '../../../store/trees/working-tree.ts';
+import { isReadOnly } from '../../layout.ts';
 import { builtInAt, locate } from '../../locate.ts';
 import { binaryFromText, textFromBinary } from '../../shell/text.ts';
 import { fatal } from '../call.ts';
@@ -50,13 +51,9 @@ export class Folder {
     return Array.from((await this.entriesOf(await this.node(path))).keys(), binaryFromText);
   }
 
-  async bytesOf(file: FileNode): Promise<Buffer> {
-    return Buffer.concat(await Array.fromAsync(this.tree.read(file)));
-  }
-
   async bytes(path: string): Promise<Buffer | undefined> {
     const node = await this.node(path);
-    return node?.kind === 'file' ? this.bytesOf(node) : undefined;
+    return node?.kind === 'file' ? this.tree.readWhole(node) : undefined;
   }
 
   async text(path: string): Promise<string | undefined> {
@@ -78,8 +75,7 @@ export class Folder {
   #writable(path: string): TreePath {
     const names = this.#namesOf(path);
     const isSound = names.every(isName) && Buffer.byteLength(names.join('/')) < MAX_PATH_BYTES;
-    if (!isSound || /^(bin|dev|usr\/bin)\//.test(names.join('/')))
-      throw fatal(`cannot write to '${this.at(path).path}'`);
+    if (!isSound || isReadOnly(`/${names.join('/')}`)) throw fatal(`cannot write to '${this.at(path).path}'`);
     return names;
   }
 }

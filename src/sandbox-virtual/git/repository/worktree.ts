@@ -1,7 +1,7 @@
 import { GIT_MODE, type IndexEntry } from '../../../platform/git-index.ts';
 import { isSafeName } from '../../../platform/git-names.ts';
 import { inBatches, writeContent } from '../../../store/trees/content.ts';
-import { EMPTY_FOLDER, FILE_MODE, isLinkTarget, isName } from '../../../store/trees/format.ts';
+import { EMPTY_FOLDER, FILE_MODE, isLinkTarget, isName, PROGRAM_MODE } from '../../../store/trees/format.ts';
 import type { TreeNode } from '../../../store/trees/working-tree.ts';
 import { stopAtDeadline } from '../../shell/interpreter.ts';
 import { textFromBinary } from '../../shell/text.ts';
@@ -9,8 +9,6 @@ import { fatal } from '../call.ts';
 import type { Folder } from './folder.ts';
 import { idOf, startHash } from './objects.ts';
 import { foldersAbove, type Repository } from './repository.ts';
-
-const PROGRAM_MODE = 0o755;
 
 /** A file as a commit, the index or the working tree has it. */
 export interface Version {
@@ -28,7 +26,7 @@ export async function contentOf({ objects, files }: Repository, version: Version
   const { mode, id, node } = version;
   if (mode === GIT_MODE.submodule) return Buffer.from(`Subproject commit ${id}\n`);
   if (node?.kind === 'link') return Buffer.from(node.target);
-  return node?.kind === 'file' ? files.bytesOf(node) : (await objects.read(id)).bytes;
+  return node?.kind === 'file' ? files.tree.readWhole(node) : (await objects.read(id)).bytes;
 }
 
 async function hashNode({ files }: Repository, node: TreeNode): Promise<string> {
