@@ -151,8 +151,8 @@ export class ChildPool {
       while (this.#needsChild(key) && this.#addChild(key));
       this.#lendResting(key);
     }
-    if (this.#waiters.keys.length === 0) return;
-    this.#recheck ??= setTimeout(() => {
+    if (this.#waiters.keys.length === 0 || this.#recheck) return;
+    this.#recheck = setTimeout(() => {
       this.#recheck = undefined;
       this.#dispatch();
     }, RECHECK_MS);

@@ -8,7 +8,7 @@ const PURGE_EVERY_MS = 30_000;
 /** Keyed by tenant and hash, so that knowing a hash gets a tenant nothing of another's. One bound holds for all tenants. */
 export class HashCache<Value extends object> {
   readonly #values: LRUCache<string, Value>;
-  #purge: NodeJS.Timeout | undefined;
+  #isPurgeDue = false;
 
   constructor(maxSize: number, sizeOf: (value: Value) => number) {
     this.#values = new LRUCache({
@@ -47,8 +47,10 @@ export class HashCache<Value extends object> {
 
   /** One timer for all entries, and none once they are gone, so that a cache needs no closing. */
   #purgeLater(): void {
-    this.#purge ??= setTimeout(() => {
-      this.#purge = undefined;
+    if (this.#isPurgeDue) return;
+    this.#isPurgeDue = true;
+    setTimeout(() => {
+      this.#isPurgeDue = false;
       this.#values.purgeStale();
       if (this.size > 0) this.#purgeLater();
     }, PURGE_EVERY_MS).unref();

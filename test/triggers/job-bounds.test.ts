@@ -4,7 +4,6 @@ import { expect, test, vi } from 'vitest';
 import { POST_JOB } from '../../src/control-plane/triggers/channels/parts.ts';
 import { deliveryJob, MAX_UNDELIVERED } from '../../src/control-plane/triggers/webhooks/delivery.ts';
 import { createLogger } from '../../src/platform/logger.ts';
-import { DAY_MS } from '../../src/platform/periods.ts';
 import { MAX_KEPT, MAX_WAITING, MIN_KEEP_MS, Outbox } from '../../src/runtime/outbox/outbox.ts';
 import { DELIVERY_JOB, deliveryKind } from '../../src/store/events.ts';
 import { Audit } from '../../src/tenants/audit.ts';

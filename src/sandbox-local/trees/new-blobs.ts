@@ -1,6 +1,5 @@
-import { MAX_BLOB_BYTES, type Blobs, type BlobStore } from '../../store/blob-store.ts';
+import { costOf, MAX_BLOB_BYTES, type Blobs, type BlobStore } from '../../store/blob-store.ts';
 import { reachableBlobs } from '../../store/trees/reachable.ts';
-import { BLOB_OVERHEAD_BYTES } from '../../store/trees/staged-blobs.ts';
 import { TreeStore } from '../../store/trees/tree-store.ts';
 
 /** Passes on, in batches, the blobs that an earlier tree lacks. The server stores one batch while the next is read. */
@@ -32,7 +31,7 @@ export class NewBlobs implements BlobStore {
     for (const [hash, bytes] of blobs) {
       if (this.#stored?.has(hash)) continue;
       this.#batch.set(hash, bytes);
-      this.#bytes += bytes.length + BLOB_OVERHEAD_BYTES;
+      this.#bytes += costOf(bytes);
     }
     if (this.#bytes < MAX_BLOB_BYTES) return;
     // For less than a batch, storing a blob again costs less than finding out.
