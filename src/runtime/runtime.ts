@@ -60,7 +60,7 @@ export async function openRuntime(options: RuntimeOptions) {
     dispatch,
     logger,
   });
-  const conversations = new Conversations({ ...options, services, runner, feed });
+  const conversations = new Conversations({ ...options, services, runner, feed, journals });
   const outbox = new Outbox({ store, runner: presence.id, logger });
   presence.on('lapse', () => outbox.interruptAll());
   const drain = async (giveUp: AbortSignal) => {

@@ -28,6 +28,7 @@ import type { Feed } from './feed.ts';
 import { forkConversation } from './fork.ts';
 import { openHistory, type HistoryQuery, type OpenHistory } from './history.ts';
 import { toInput } from './input.ts';
+import type { Journals } from './journals.ts';
 import { hasWork, wake } from './leases.ts';
 import { conversationNotFound, LogReader, type ReadOptions } from './log-reader.ts';
 import { acceptAnswer, listRequests, requestNotFound } from './requests.ts';
@@ -40,6 +41,7 @@ export interface ConversationsOptions {
   services: WorkspaceServices;
   runner: Runner;
   feed: Feed;
+  journals: Journals;
 }
 
 export interface SendOptions {
@@ -181,9 +183,10 @@ export class Conversations {
 
   /** False if it has work, or has had a message since `row` was read. */
   async deleteIfIdle(row: ConversationRow): Promise<boolean> {
-    const { services, feed } = this.#options;
+    const { services, feed, journals } = this.#options;
     const left = await this.#queries(row).deleteIfIdle(row);
     if (left === 'busy') return false;
+    journals.drop(row);
     feed.deleted(row);
     for (const workspace of left) await services.workspaces.destroy(workspace);
     return true;

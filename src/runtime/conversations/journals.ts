@@ -24,7 +24,7 @@ export class Journals {
   async take(queries: ConversationQueries, row: ConversationRow, input?: JournalRecord): Promise<OpenJournal> {
     const { journal, through } = this.#settled.get(row.uid) ?? { journal: new Journal(), through: 0 };
     // The run changes it, and may then fail to store those changes.
-    this.#settled.delete(row.uid);
+    this.drop(row);
     if (input && through === row.settled) {
       journal.apply(input, JSON.stringify(input).length);
       return { journal, nextSeq: 1 };
@@ -38,6 +38,10 @@ export class Journals {
   /** Call with the row that the submission's settlement left. */
   keep(row: ConversationRow, journal: Journal): void {
     this.#settled.set(row.uid, { tenant: row.tenant, journal, through: row.settled });
+  }
+
+  drop(row: ConversationRow): void {
+    this.#settled.delete(row.uid);
   }
 
   forget(tenants: ReadonlySet<string>): void {
