@@ -146,6 +146,7 @@ describe('reading', async () => {
       git log --pretty=fuller --date=iso --abbrev-commit
       git log --pretty=short --reverse --skip=1 --max-count=3
       git log --pretty=full --merges
+      git log --pretty -2
       git log --pretty=oneline --no-merges v1..
       git log --pretty=format:'%h %an <%ae> %aN %ad%d %s' --date=short
       git log --format='%H|%T|%P|%p|%t|%cn|%ci|%at|%aD|%aI|%cs|%D%n%b%x09%B%%%C(red)%Creset'

@@ -4,15 +4,18 @@ interface Option {
   name: string;
   /** An optional value has to be attached, as in `-uall` or `--stat=200`. */
   value: 'none' | 'required' | 'optional';
+  /** What it stands for without a value. */
+  bare: string;
 }
 
-/** `message,m=` takes a value, `untracked-files,u?` may have one, and `quiet,q` has none. */
+/** `message,m=` takes a value, `pretty?medium` may have one and is `medium` without, and `quiet,q` has none. */
 function parseSpec(spec: string): Map<string, Option> {
   const options = new Map<string, Option>();
   for (const word of spec.match(/\S+/g) ?? []) {
-    const names = word.replace(/[=?]$/, '').split(',');
-    const value = word.endsWith('=') ? 'required' : word.endsWith('?') ? 'optional' : 'none';
-    for (const name of names) options.set(name.length > 1 ? `--${name}` : `-${name}`, { name: names[0]!, value });
+    const [list = '', sign, bare = ''] = word.split(/([=?])/);
+    const names = list.split(',');
+    const value = sign === '=' ? 'required' : sign === '?' ? 'optional' : 'none';
+    for (const name of names) options.set(name.length > 1 ? `--${name}` : `-${name}`, { name: names[0]!, value, bare });
   }
   return options;
 }
@@ -75,7 +78,8 @@ export class Options {
       );
     }
     if (option.value === 'none' && attached) rest.unshift(`-${attached}`);
-    const value = option.value === 'none' ? '' : (attached ?? (option.value === 'required' ? rest.shift() : ''));
+    const value =
+      option.value === 'none' ? '' : (attached ?? (option.value === 'required' ? rest.shift() : option.bare));
     if (value === undefined) throw new GitFailure(`error: option '${flag}' requires a value`, 129);
     this.given.push({ name: option.name, value });
   }

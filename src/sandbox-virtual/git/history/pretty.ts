@@ -5,7 +5,7 @@ import { shortRefName, type Repository } from '../repository/repository.ts';
 import { formatDate } from './dates.ts';
 import { readMailmap, type Mailmap } from './mailmap.ts';
 
-export const PRETTY_OPTIONS = 'pretty,format? oneline date= decorate? no-decorate abbrev-commit no-abbrev-commit';
+export const PRETTY_OPTIONS = 'pretty,format?medium oneline date= decorate? no-decorate abbrev-commit no-abbrev-commit';
 
 const NAMED = ['oneline', 'short', 'medium', 'full', 'fuller'];
 const DATE_STYLES: Record<string, string> = {
