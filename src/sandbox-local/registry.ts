@@ -162,13 +162,8 @@ export class Registry {
 }
 
 function foldersIn(record: string, workspace: string): InstanceFolders {
-  const [home, tmp, state, scratch] = [
-    join(record, 'home'),
-    join(record, 'tmp'),
-    join(record, 'state'),
-    join(record, 'scratch'),
-  ];
-  return { workspace, home, tmp, state, scratch };
+  const own = (name: string): string => join(record, name);
+  return { workspace, home: own('home'), tmp: own('tmp'), state: own('state'), scratch: own('scratch') };
 }
 
 async function readOwner(record: string): Promise<OwnedInstance | undefined> {

@@ -4,6 +4,7 @@ import 'reflect-metadata';
 import { createPrivateKey, KeyObject, type webcrypto } from 'node:crypto';
 import { isIP } from 'node:net';
 import * as x509 from '@peculiar/x509';
+import { DAY_MS } from '../../platform/periods.ts';
 
 /** Both as PEM. */
 export interface Identity {
@@ -12,7 +13,6 @@ export interface Identity {
 }
 
 const ALGORITHM = { name: 'ECDSA', namedCurve: 'P-256', hash: 'SHA-256' };
-const DAY_MS = 86_400_000;
 const AUTHORITY_NAME = 'CN=Bulkhead sandbox proxy';
 
 const newKeys = () => crypto.subtle.generateKey(ALGORITHM, true, ['sign', 'verify']);

@@ -48,7 +48,10 @@ export class Files {
     );
   }
 
-  /** Takes its turn only when all of the content has come, so that a slow upload keeps no other writer waiting. `bytes` is its size, if that is known. */
+  /**
+   * Takes its turn only when all of the content has come, so that a slow upload keeps no other writer waiting.
+   * `bytes` is the content's size, if that is known.
+   */
   async write({ tenant, workspace, path: given, signal }: FileRequest, content: Content, bytes = 0): Promise<void> {
     if (given.endsWith('/')) throw new BulkheadError('invalid_path', 'The path of a file cannot end in "/".');
     using visits = new DisposableStack();

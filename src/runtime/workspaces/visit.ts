@@ -59,11 +59,7 @@ export class Visit implements Disposable {
       ...masked,
       exec: (request) => this.#exec(masked, request).then((result) => this.#unlessInterrupted(result)),
     };
-    this.sandbox = options.row.transactional
-      ? sandbox
-      : onFailure(sandbox, async (error) => {
-          throw isErrorOf(error, 'sandbox_gone') ? await options.onGone() : error;
-        });
+    this.sandbox = options.row.transactional ? sandbox : onFailure(sandbox, this.#fail);
   }
 
   /**
@@ -112,7 +108,7 @@ export class Visit implements Disposable {
   /** For a provider with the capability `previews`. */
   async connectPort(port: number, signal: AbortSignal): Promise<Duplex> {
     await this.servicesStarted(signal);
-    return this.#unlessGone(this.#options.sandbox.connectPort!(port, signal));
+    return this.#options.sandbox.connectPort!(port, signal).catch(this.#fail);
   }
 
   /** For a terminal, whose keeper masks secrets itself. A mask here could fall on the words that it answers with. */
@@ -120,8 +116,8 @@ export class Visit implements Disposable {
     const { sandbox, variables } = this.#options;
     const plain = withEnvironment(sandbox, variables.env, []);
     return {
-      exec: (request) => this.#unlessGone(this.#exec(plain, request)).then((result) => this.#unlessInterrupted(result)),
-      dial: (execId, line) => this.#unlessGone(sandbox.dial!(execId, line)),
+      exec: (request) => this.#exec(plain, request).then((result) => this.#unlessInterrupted(result), this.#fail),
+      dial: (execId, line) => sandbox.dial!(execId, line).catch(this.#fail),
     };
   }
 
@@ -135,11 +131,9 @@ export class Visit implements Disposable {
     this.#options.onEnd();
   }
 
-  #unlessGone<Result>(work: Promise<Result>): Promise<Result> {
-    return work.catch(async (error: unknown) => {
-      throw isErrorOf(error, 'sandbox_gone') ? await this.#options.onGone() : error;
-    });
-  }
+  readonly #fail = async (error: unknown): Promise<never> => {
+    throw isErrorOf(error, 'sandbox_gone') ? await this.#options.onGone() : error;
+  };
 
   #unlessInterrupted(result: ExecResult): ExecResult {
     if (result.end === 'aborted') this.#throwIfCutOff();

@@ -1,7 +1,7 @@
 import { availableParallelism } from 'node:os';
-import { setImmediate } from 'node:timers/promises';
 import type { Outcome } from '../../connectors/job-outcome.ts';
 import { JobPool } from '../../connectors/job-pool.ts';
+import { Pacer } from '../../store/trees/archive/pacer.ts';
 import type { TreeStore } from '../../store/trees/tree-store.ts';
 import type { WorkspaceFolder } from '../files/locate.ts';
 import type { Jobs } from './jobs.ts';
@@ -14,8 +14,6 @@ export interface JobContext {
   /** For a job that reads or stores blobs. */
   trees?: TreeStore;
 }
-
-const TIME_SLICE_MS = 4;
 
 /** Runs jobs on host folders in child processes, each of which serves one tenant. */
 export class Workers {
@@ -43,12 +41,10 @@ export class Workers {
 }
 
 async function putAll(trees: TreeStore, blobs: Iterable<Buffer>): Promise<[]> {
-  let pauseAt = performance.now() + TIME_SLICE_MS;
+  const pacer = new Pacer();
   for (const bytes of blobs) {
     await trees.putBlob(bytes);
-    if (performance.now() < pauseAt) continue;
-    await setImmediate();
-    pauseAt = performance.now() + TIME_SLICE_MS;
+    if (pacer.due) await pacer.pause();
   }
   return [];
 }

@@ -31,7 +31,7 @@ export const checkPatterns = ({ files = [] }: SetupSteps): void => files.forEach
 
 /** Parts a workspace's files in two. A pattern that names a folder takes all that is in it. */
 export async function splitInputs(store: TreeStore, tree: string, files: readonly string[] = []): Promise<Split> {
-  const pacer = new Pacer(undefined);
+  const pacer = new Pacer();
 
   async function split(folder: string, patterns: PathPattern[]) {
     const [inputs, rest] = [new Map<string, Entry>(), new Map<string, Entry>()];
