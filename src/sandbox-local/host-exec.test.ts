@@ -7,6 +7,7 @@ import * as fc from 'fast-check';
 import { afterAll, describe, expect, test } from 'vitest';
 import { CHILDREN, countNamed, spawning } from '../testing/process-cases.ts';
 import { probeMachine } from '../connectors/supervisor/machine.ts';
+import { streaming, WireReader } from '../connectors/remote/wire.ts';
 import { Supervisor } from '../connectors/supervisor/supervisor.ts';
 import { hostExec } from './host-exec.ts';
 
@@ -63,6 +64,32 @@ describe.each(machines)('with %s', (_, machine) => {
     await supervisor.stopAll();
     expect(countNamed(name)).toBe(0);
   });
+});
+
+async function outputOf(supervisor, command) {
+  const output = { stdout: '', stderr: '' };
+  const result = await run(supervisor, command, { onOutput: (stream, bytes) => (output[stream] += bytes) });
+  return { ...result, ...output };
+}
+
+describe.each([{ PERL_UNICODE: 'SDA' }, { PERL5OPT: '-CSD' }, { PERLIO: ':utf8' }])('in an image with %o', (image) => {
+  const direct = (request) => raw({ ...request, env: { ...image, ...request.env } });
+  function wrapped(request) {
+    const reader = new WireReader(request.onOutput);
+    const program = streaming(request, { input: { bytes: request.stdin } });
+    return direct({ ...request, ...program, onOutput: (_, bytes) => reader.push(bytes.toString()) });
+  }
+
+  test.each([direct, wrapped])('output is exact: %o', async (through) => {
+    const result = await outputOf(supervise({ raw: through }), 'echo é; echo ü >&2');
+    expect(result).toEqual({ end: 'exited', exitCode: 0, stdout: 'é\n', stderr: 'ü\n' });
+  });
+});
+
+test.runIf(probed.reaper)('a command that kills perl by name keeps its output', async () => {
+  const killPerl = 'read -r _ _ _ up _ < /proc/$PPID/stat; grep -qa perl /proc/$up/{comm,cmdline} && kill -9 $up';
+  const result = await outputOf(supervise({}), `${killPerl}; echo after`);
+  expect(result).toMatchObject({ end: 'exited', stdout: 'after\n' });
 });
 
 test('a stop that cannot be verified fails, unless there is a last resort', async () => {

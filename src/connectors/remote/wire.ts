@@ -57,7 +57,7 @@ emit() { local LC_ALL=C line; for line in $2; do echo "@$1 $line"; done >&3; }
 
 // Perl's own encoding differs from base64 in its alphabet, and in the length that starts each line.
 const PERL_ENCODER = String.raw`
-binmode STDIN;
+binmode $_ for STDIN, STDOUT;
 while (my $size = sysread STDIN, $_, 3000) {
   $_ = pack "u60", $_;
   s/^.|\n//gm;

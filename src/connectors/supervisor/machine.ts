@@ -12,10 +12,12 @@ const PROBE_TIMEOUT_MS = 30_000;
 
 // A reaper adopts the command's orphans (prctl 36 is PR_SET_CHILD_SUBREAPER), so that all of them stay its descendants.
 // It lives as long as any of them, and then removes the claim file if that is its own. Perl's also relays the output, as
-// RUN_SCRIPT otherwise does with four more processes.
+// RUN_SCRIPT otherwise does with four more processes. So it takes a name that `killall -9 perl` misses, and sets
+// binmode, since sysread and syswrite die under an image's PERL_UNICODE.
 const REAPERS = {
   perl: `
     my ($prctl, $claim, @program) = @ARGV;
+    $0 = 'bulkhead-reaper';
     syscall($prctl + 0, 36, 1, 0, 0, 0) == 0 or exit 1;
     pipe(OUT, OUT_END) and pipe(ERR, ERR_END) and defined(my $child = fork) or exit 1;
     if (!$child) {
@@ -25,6 +27,7 @@ const REAPERS = {
     }
     $SIG{$_} = 'IGNORE' for qw(HUP INT TERM PIPE CHLD);
     close $_ for STDIN, OUT_END, ERR_END;
+    binmode $_ for OUT, ERR, STDOUT, STDERR;
     my @open = ([*OUT, *STDOUT], [*ERR, *STDERR]);
     while (@open) {
       my $ready = '';
