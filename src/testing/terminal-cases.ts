@@ -94,7 +94,9 @@ export function terminalCases({ workspace, restarted }: Suite) {
     const box = await withTerminals(context);
     const bytes = randomBytes(2 * KEPT_BYTES);
     const command = `stty raw -echo; echo ready; head -c ${bytes.length} | tee copy`;
-    await using screen = screenOf(box, await startTerminal(box, { command }));
+    // The keeper is Perl, and has the terminal's variables.
+    const env = { PERL_UNICODE: 'SDA', PERLIO: ':utf8' };
+    await using screen = screenOf(box, await startTerminal(box, { command, env }));
     await screen.shows('ready\n');
     await screen.attachment.write(bytes);
     await screen.ended;

@@ -23,6 +23,7 @@ socket my $listener, 2, 1, 0;
 setsockopt $listener, 1, 2, 1;
 bind($listener, pack 'S n x12', 2, ${GATE_PORT}) and listen $listener, 128 or print('taken'), exit;
 open my $random, '<', '/dev/urandom' or die "$!\n";
+binmode $_ for $random, $kept;
 sysread($random, my $secret, 32) == 32 or die "No random bytes\n";
 $secret = unpack 'H*', $secret;
 truncate $kept, 0;
@@ -42,6 +43,7 @@ while (1) {
 
 sub serve {
   my ($peer, $head) = (@_, '');
+  binmode $peer;
   alarm 10;
   until ($head =~ /\r\n\r\n/) { length $head < 32768 and sysread $peer, $head, 4096, length $head or return }
   my ($given, $port) = $head =~ /^${GATE_HEADER}: *(\w{64}) (\d+)\r$/mi;

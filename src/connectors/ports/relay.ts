@@ -21,6 +21,7 @@ my $credit = 9**9**9;
 sub dial {
   for ([2, pack 'S n C4 x8', 2, $_[0], 127, 0, 0, 1], [10, pack 'S n x19 C x4', 10, $_[0], 1]) {
     socket(my $socket, $_->[0], 1, 0) or next;
+    binmode $socket;
     setsockopt $socket, 6, 1, 1;
     return $socket if connect $socket, $_->[1];
   }
@@ -30,6 +31,7 @@ sub dial {
 sub relay {
   my ($port, $in, $out, $decode, $encode) = @_;
   $SIG{PIPE} = 'IGNORE';
+  binmode $_ for $in, $out;
   my $server = dial($port) or return syswrite $out, $encode->('${REFUSED}');
   my ($unread, $up, $down, $ending) = ('', '', $encode->('${CONNECTED}'));
   fcntl $_, 4, 2048 for $in, $out, $server;

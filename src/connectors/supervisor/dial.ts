@@ -5,7 +5,7 @@ import { checkExecId } from './request.ts';
 const RELAY = `use Socket;
 chdir pack "H*", shift and socket PEER, AF_UNIX, SOCK_STREAM, 0 and connect PEER, pack_sockaddr_un shift or exit 1;
 $0 = "bulkhead-dial";
-for (*PEER, *STDOUT) { select $_; $| = 1 }
+for (*STDIN, *PEER, *STDOUT) { binmode $_; select $_; $| = 1 }
 while (1) {
 vec($ready = "", fileno PEER, 1) = 1; vec($ready, 0, 1) = 1; select $ready, undef, undef, undef;
 for ([*STDIN, *PEER], [*PEER, *STDOUT]) {

@@ -136,6 +136,7 @@ socket $listener, AF_UNIX, SOCK_STREAM, 0 and bind $listener, pack_sockaddr_un($
   or die "Cannot listen in $folder: $!\n";
 $SIG{TERM} = sub { unlink $address; exit };
 $SIG{PIPE} = 'IGNORE';
+binmode $master;
 fcntl $_, F_SETFL, O_NONBLOCK for $master, $listener;
 print "ready\n";
 
@@ -264,6 +265,7 @@ while (1) {
     substr($peer->{unsent}, 0, syswrite($peer->{socket}, $peer->{unsent}) // 0) = '';
   }
   if (vec $readable, fileno $listener, 1 and accept my $socket, $listener) {
+    binmode $socket;
     fcntl $socket, F_SETFL, O_NONBLOCK;
     push @peers, { socket => $socket, unsent => "\n\@hello\n", heard => time };
   }
@@ -275,6 +277,7 @@ export const WATCHER_SCRIPT = String.raw`${IN_STATE_FOLDER}
 $0 = 'bulkhead-terminal-watcher';
 enter_state_folder();
 socket my $keeper, AF_UNIX, SOCK_STREAM, 0;
+binmode $keeper;
 connect $keeper, pack_sockaddr_un("$settings[0].socket") and syswrite $keeper, "watch\n" or exit;
 /^\@end/ and print and exit while <$keeper>;
 `;
