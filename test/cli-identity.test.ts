@@ -60,3 +60,10 @@ test.concurrent('an admin trusts an issuer from a file as Windows saves it, and 
   await run(admin, 'key', 'signing', 'rotate');
   expect(await run(admin, 'key', 'signing', 'list')).toMatch(/\n2 +signs .*\n1 +verifies /);
 });
+
+test.concurrent('a key that does not exist is answered with the one list that has its kind', async () => {
+  const [{ token }, admin] = [await server.tenant(), await server.mint({ admin: true })];
+  const lists = async (...args: [string, ...string[]]) => (await attempt(...args)).stderr.match(/`.+?`/g);
+  expect(await lists(token, 'key', 'revoke', 'key_none')).toEqual(['`bulkhead key list`']);
+  expect(await lists(admin, 'key', 'signing', 'retire', '99')).toEqual(['`bulkhead key signing list`']);
+});

@@ -56,8 +56,11 @@ export class SigningKeys {
         details: 'Make a new one first, with POST /v1/signing-keys.',
       });
     }
-    if (!(await this.#queries.deleteSigningKey(id)))
-      throw new BulkheadError('key_not_found', 'This signing key does not exist.');
+    if (!(await this.#queries.deleteSigningKey(id))) {
+      throw new BulkheadError('key_not_found', 'This signing key does not exist.', {
+        details: '`bulkhead key signing list` shows their ids.',
+      });
+    }
   }
 
   #add(id: string): Promise<void> {

@@ -21,7 +21,6 @@ const LISTS: Partial<Record<ErrorType, string>> = {
   agent_instance_not_found: 'conversation ls',
   request_not_found: 'requests',
   secret_not_found: 'secret ls',
-  key_not_found: 'key ls',
   tenant_not_found: 'tenant ls',
   issuer_not_found: 'issuer ls',
   installation_not_found: 'github ls',
