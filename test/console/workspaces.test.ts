@@ -1,10 +1,12 @@
 import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
 import type { Page } from 'playwright-core';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { jailWorks } from '../contract/host-providers.ts';
 import { hasChromium } from '../support/browser.ts';
 import { expectAccessible, fill, PHONE, press, sees, submit, useConsole } from '../support/console.ts';
-import { eventually, useServer } from '../support/server.ts';
+import { script } from '../support/scripted-model.ts';
+import { bash, eventually, useServer } from '../support/server.ts';
 import { startWebServer } from '../support/web-server.ts';
 
 const ODD_NAME = '<img src=x> 100% #1?.html';
@@ -20,7 +22,7 @@ async function type(page: Page, line: string) {
 
 describe.skipIf(!hasChromium)('workspaces in the console', async () => {
   const hasJail = await jailWorks();
-  const server = useServer();
+  const server = useServer({ env: { BULKHEAD_AGENTS: join(import.meta.dirname, '../fixtures/limits') } });
   const open = useConsole(server);
 
   test('one is created, its files are uploaded, read as text and downloaded, and it is deleted', async () => {
@@ -85,6 +87,25 @@ describe.skipIf(!hasChromium)('workspaces in the console', async () => {
     });
     await submit(page, 'Delete Shop');
     await sees(page, 'No workspaces yet');
+  });
+
+  test("one links to its conversation, but not to a workflow's run, which has no page", async () => {
+    const tenant = await server.tenant({ programs: ['*'] });
+    const input = { messages: [], command: 'true' };
+    const run = await tenant.call('startRun', {
+      params: { name: 'fan-out' },
+      query: { wait: 'result' },
+      body: { input },
+    });
+    const { page } = await open(`/workspaces/${run.workspaceId}`, tenant.token);
+    await sees(page, 'With workflow:fan-out');
+    expect(await page.getByRole('link', { name: /^With / }).count()).toBe(0);
+
+    const chat = tenant.conversation('coder');
+    await chat.ask(script([bash('true'), { text: 'Done.' }]));
+    await page.goto(`${server.url}/console/workspaces/${(await chat.info()).workspaceId}`);
+    await follow(page, 'With coder');
+    await page.getByRole('heading', { name: chat.id }).waitFor();
   });
 
   test('a diff opens since a snapshot, which is restored and forked', async () => {

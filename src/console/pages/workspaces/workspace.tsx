@@ -70,6 +70,10 @@ function Actions({ workspace }: TabProps) {
   );
 }
 
+/** A workflow's run has no page. */
+const Maker = ({ agent, id }: { agent: string; id: string }) =>
+  agent.startsWith('workflow:') ? `With ${agent}` : <Link href={pathOf('conversations', agent, id)}>With {agent}</Link>;
+
 function About({ workspace }: TabProps) {
   const { id, provider, git, forkOf, conversation, owner, image, labels, createdAt, expiresAt } = workspace;
   const others = Object.entries(labels).filter(([name]) => name !== 'name');
@@ -86,9 +90,7 @@ function About({ workspace }: TabProps) {
         Image: image,
         Repository: git && `${shortUrl(git.url)} at ${git.commit.slice(0, 7)}`,
         'Fork of': forkOf && <Link href={pathOf('workspaces', forkOf)}>{forkOf}</Link>,
-        Conversation: conversation && (
-          <Link href={pathOf('conversations', conversation.agent, conversation.id)}>With {conversation.agent}</Link>
-        ),
+        Conversation: conversation && <Maker {...conversation} />,
         Owner: owner,
         Created: <RelativeTime time={createdAt} />,
         Expires: expiresAt && <RelativeTime time={expiresAt} />,
