@@ -14,19 +14,15 @@ const MAX_LINES_AT_ONCE = 1000;
 const MAX_FILES_AT_ONCE = 25;
 const MAX_MARKED_LENGTH = 20_000;
 
-/** Something to show under a line, such as a review's finding. */
+/** Something to show under a line of the new file, such as a review's finding. */
 export interface LineNote {
   path: string;
   line: number;
-  /** Default: `new`. */
-  side?: 'old' | 'new';
   content: ReactNode;
 }
 
-function isAt(change: ChangeData, { line, side = 'new' }: LineNote): boolean {
-  if (change.type === 'normal') return line === (side === 'new' ? change.newLineNumber : change.oldLineNumber);
-  return line === change.lineNumber && (change.type === 'insert') === (side === 'new');
-}
+const isAt = (change: ChangeData, { line }: LineNote): boolean =>
+  change.type === 'normal' ? line === change.newLineNumber : change.type === 'insert' && line === change.lineNumber;
 
 export const DiffCounts = ({ added, removed }: Pick<FileChange, 'added' | 'removed'>) => (
   <span className="diff-counts">
