@@ -4,6 +4,7 @@ import type { Terminal, TerminalClientFrame, TerminalServerFrame, TerminalSize }
 import type { Client } from './client.ts';
 import { brokenOff, toError } from './errors.ts';
 import { resuming, SILENCE_MS } from './follow.ts';
+import { randomId } from './retries.ts';
 import type { CallOptions } from './types.ts';
 
 export interface TerminalListeners {
@@ -23,8 +24,7 @@ export class TerminalConnection {
   readonly #params: { workspace: string; terminal: string };
   readonly #listeners: TerminalListeners;
   readonly #detached = new AbortController();
-  /** Not `randomUUID`, which a page that came over plain HTTP lacks. */
-  readonly #typist = crypto.getRandomValues(new Uint32Array(4)).join('-');
+  readonly #typist = randomId();
   /** Keys that may not have arrived, and so are sent again after a break. `#typed` bytes came before them. */
   readonly #unconfirmed: Uint8Array<ArrayBuffer>[] = [];
   #typed = 0;

@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { queryNumber, validate } from '../protocol/common.ts';
+import { DAY_MS } from '../protocol/durations.ts';
 
-const DAY_MS = 86_400_000;
 const BLOB_URL = /^s3:\/\/(?<name>[\w.-]+)(?<path>(?:\/(?!\.\.?(?:\/|$))[\w.=-]+)*)\/?$/i;
 
 const Endpoint = z.url({ protocol: /^https?$/, error: 'must be an http:// or https:// address' }).optional();

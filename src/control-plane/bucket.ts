@@ -1,6 +1,7 @@
 import type { BucketError } from '../platform/bucket.ts';
 import type { Logger } from '../platform/logger.ts';
 import { repeat, type Chore } from '../platform/repeat.ts';
+import { DAY_MS, MINUTE_MS } from '../protocol/durations.ts';
 import { BulkheadError } from '../protocol/errors.ts';
 import { claimBucket, moveBlobsBack, moveBlobsOut, namesObjects, type BucketWork } from '../runtime/bucket/move.ts';
 import { sweepObjects } from '../runtime/bucket/sweep.ts';
@@ -10,9 +11,8 @@ import type { BucketConfig } from './bucket-config.ts';
 import type { Installation } from './installation.ts';
 
 const MOVE_EVERY_MS = 1000;
-const MINUTE_MS = 60_000;
 /** A sweep lists the whole bucket, so it runs only a few times in a grace period. */
-const SWEEP = { timesInGrace: 8, minMs: 250, maxMs: 86_400_000 };
+const SWEEP = { timesInGrace: 8, minMs: 250, maxMs: DAY_MS };
 
 export const bucketNotSet = (): BulkheadError =>
   new BulkheadError(

@@ -10,7 +10,7 @@ import type { ConversationKey } from '../../store/schema.ts';
 import { Reply } from '../http/exchange.ts';
 import type { Call, Handlers } from '../http/handler.ts';
 import type { Services } from '../services.ts';
-import { offsetHeaders, updateEvents, updatesPage } from './updates.ts';
+import { offsetHeaders, updatesReply } from './updates.ts';
 
 export function keyOf({
   tenant,
@@ -68,9 +68,7 @@ export function conversationHandlers({
         return new Reply('application/json', historyJson(history), headers);
       }
       const reader = await conversations.read(keyOf(call), { after: parseOffset(offset!), extras });
-      return live === 'sse'
-        ? Reply.events(updateEvents(reader, call))
-        : updatesPage(reader, live === 'long-poll', call);
+      return updatesReply(reader, live, call);
     },
 
     async headConversation(call) {

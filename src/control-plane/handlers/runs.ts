@@ -6,7 +6,7 @@ import { asRunError, runKey } from '../../runtime/runs.ts';
 import { Reply } from '../http/exchange.ts';
 import type { Handlers } from '../http/handler.ts';
 import type { Services } from '../services.ts';
-import { updateEvents, updatesPage } from './updates.ts';
+import { updatesReply } from './updates.ts';
 import { keyed } from './workspaces.ts';
 
 export function runHandlers({ runtime: { runs, conversations } }: Services): Handlers<keyof typeof runRoutes> {
@@ -28,9 +28,7 @@ export function runHandlers({ runtime: { runs, conversations } }: Services): Han
       const reader = await conversations
         .read(runKey(call.tenant, call.params.run), { after: parseOffset(offset), extras })
         .catch(asRunError);
-      return live === 'sse'
-        ? Reply.events(updateEvents(reader, call))
-        : updatesPage(reader, live === 'long-poll', call);
+      return updatesReply(reader, live, call);
     },
     async abortRun({ tenant, params }) {
       await runs.get(tenant, params.run);

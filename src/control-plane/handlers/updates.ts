@@ -6,7 +6,7 @@ import { Reply, serverEvent } from '../http/exchange.ts';
 
 const WAIT_MS = 30_000;
 
-export interface Following {
+interface Following {
   caller: Caller;
   signal: AbortSignal;
 }
@@ -28,7 +28,7 @@ function closeOnAbort(reader: LogReader, signal: AbortSignal): LogReader {
 }
 
 /** One page of updates. With `wait`, an empty one comes only after half a minute. */
-export async function updatesPage(opened: LogReader, wait: boolean, { caller, signal }: Following): Promise<Reply> {
+async function updatesPage(opened: LogReader, wait: boolean, { caller, signal }: Following): Promise<Reply> {
   using reader = closeOnAbort(opened, signal);
   const { chunks, offset, upToDate } = await reader.next(wait ? waitFor(caller) : 0);
   if (caller.expiresAt <= Date.now()) throw tokenExpired();
@@ -41,7 +41,7 @@ export async function updatesPage(opened: LogReader, wait: boolean, { caller, si
 }
 
 /** Ends when the token expires, the conversation is deleted or the server stops. The reader then resumes, or learns why. */
-export async function* updateEvents(opened: LogReader, { caller, signal }: Following): AsyncGenerator<string> {
+async function* updateEvents(opened: LogReader, { caller, signal }: Following): AsyncGenerator<string> {
   using reader = closeOnAbort(opened, signal);
   let checkpoint = [checkpointOf(reader)];
   do {
@@ -52,6 +52,9 @@ export async function* updateEvents(opened: LogReader, { caller, signal }: Follo
     checkpoint = [];
   } while (!reader.closed && waitFor(caller) > 0);
 }
+
+export const updatesReply = (reader: LogReader, live: 'long-poll' | 'sse' | undefined, call: Following) =>
+  live === 'sse' ? Reply.events(updateEvents(reader, call)) : updatesPage(reader, live === 'long-poll', call);
 
 const updatesFrame = (chunks: string, offset: string, upToDate: boolean): string =>
   `{"type":"updates","chunks":[${chunks}],"offset":"${offset}","upToDate":${upToDate}}`;

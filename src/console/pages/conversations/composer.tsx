@@ -1,5 +1,6 @@
 import { ArrowUp } from 'lucide-react';
 import { useState, type KeyboardEvent, type ReactNode } from 'react';
+import { randomId } from '../../../client/retries.ts';
 import { IconButton } from '../../ui/button.tsx';
 import { ErrorText, Notice } from '../../ui/states.tsx';
 
@@ -14,7 +15,7 @@ interface ComposerProps {
 /** There Enter has to make a new line, and the focus would bring up the keyboard. */
 const isTouch = matchMedia('(pointer: coarse)').matches;
 
-const draftOf = (text: string) => ({ text, key: crypto.getRandomValues(new Uint32Array(4)).join('-') });
+const draftOf = (text: string) => ({ text, key: randomId() });
 
 export function Composer({ placeholder, onSend, children }: ComposerProps) {
   const [{ text, key }, setDraft] = useState(() => draftOf(''));
