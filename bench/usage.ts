@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { monitorEventLoopDelay } from 'node:perf_hooks';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { sql } from 'kysely';
-import { DAY_MS } from '../src/platform/periods.ts';
+import { DAY_MS } from '../src/protocol/durations.ts';
 import { UsageQuery } from '../src/protocol/usage-reports.ts';
 import { openSqlite } from '../src/store/dialects.ts';
 import { openStore } from '../src/store/store.ts';

@@ -1,6 +1,6 @@
 import { sql } from 'kysely';
 import { expect, test } from 'vitest';
-import { DAY_MS } from '../src/platform/periods.ts';
+import { DAY_MS } from '../src/protocol/durations.ts';
 import { Retention } from '../src/protocol/tenants.ts';
 import { firstIdAt } from '../src/store/audit.ts';
 import { rowsOf, useDatabaseOf } from './support/database.ts';

@@ -1,8 +1,9 @@
 import * as fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { memorySource } from '../../test/support/memory-source.ts';
-import { maskClipped, maskText, withEnvironment } from './masking.ts';
+import { maskClipped, maskText } from './masking.ts';
 import { grep } from './search/grep.ts';
+import { withEnvironment } from './with-environment.ts';
 
 /** Runs a command that writes `chunks`, and returns what its caller is given. */
 async function output(secrets, chunks, end = 'exited') {

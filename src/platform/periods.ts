@@ -1,5 +1,4 @@
-export const HOUR_MS = 3_600_000;
-export const DAY_MS = 24 * HOUR_MS;
+import { HOUR_MS } from '../protocol/durations.ts';
 
 export const startOfHour = (time: number): number => Math.floor(time / HOUR_MS) * HOUR_MS;
 

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { Id, IdempotencyKey, Label, Name, Time } from './common.ts';
+import { Id, IdempotencyKey, Label, Time } from './common.ts';
 import { DAY_MS } from './durations.ts';
 import { Labels, Owner } from './owners.ts';
 import {
@@ -54,7 +54,10 @@ export const WorkspaceSpec = z.object({
   snapshot: Id.optional(),
   git: GitSource.extend({ commit: z.string() }).optional(),
   forkOf: Id.optional(),
-  conversation: z.object({ agent: Name, id: Label }).optional().describe('The conversation that created it'),
+  conversation: z
+    .object({ agent: z.string(), id: Label })
+    .optional()
+    .describe("The conversation that created it. A run's agent is `workflow:NAME`"),
 });
 export type WorkspaceSpec = z.infer<typeof WorkspaceSpec>;
 

@@ -1,7 +1,7 @@
 import { basename, extname } from 'node:path/posix';
 import type { GitOptions } from '../platform/git.ts';
+import { Pacer } from '../platform/pacer.ts';
 import type { Skipped } from '../protocol/reviews.ts';
-import { Pacer } from '../store/trees/archive/pacer.ts';
 import { readBlobs } from './git/contents.ts';
 import type { Rules } from './rules.ts';
 import type { ChangedFile } from './types.ts';

@@ -1,7 +1,8 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { sql, type RawBuilder } from 'kysely';
 import { clock } from '../platform/clock.ts';
-import { HOUR_MS, startOfMonth } from '../platform/periods.ts';
+import { startOfMonth } from '../platform/periods.ts';
+import { HOUR_MS } from '../protocol/durations.ts';
 import { anyIn, deleteInBatches } from './batches.ts';
 import type { Database } from './dialects.ts';
 import { tenantTables } from './migrate.ts';

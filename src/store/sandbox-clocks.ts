@@ -1,6 +1,7 @@
 import { sql } from 'kysely';
 import { clock as time } from '../platform/clock.ts';
-import { HOUR_MS, startOfHour } from '../platform/periods.ts';
+import { startOfHour } from '../platform/periods.ts';
+import { HOUR_MS } from '../protocol/durations.ts';
 import type { Database } from './dialects.ts';
 import type { Db } from './schema.ts';
 import { addUses, type Subject, type Use } from './usage-rows.ts';

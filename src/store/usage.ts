@@ -1,6 +1,6 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { sql } from 'kysely';
-import { DAY_MS } from '../platform/periods.ts';
+import { DAY_MS } from '../protocol/durations.ts';
 import { DIMENSIONS, LABEL_PREFIX, type Dimension, type UsageQuery } from '../protocol/usage-reports.ts';
 import { fromNanoUsd } from '../protocol/usage.ts';
 import type { Database } from './dialects.ts';

@@ -1,5 +1,6 @@
 import { clock } from '../platform/clock.ts';
-import { HOUR_MS, startOfHour, startOfMonth } from '../platform/periods.ts';
+import { startOfHour, startOfMonth } from '../platform/periods.ts';
+import { HOUR_MS } from '../protocol/durations.ts';
 import { BulkheadError } from '../protocol/errors.ts';
 import {
   LABEL_PREFIX,

@@ -1,5 +1,5 @@
 import { sql } from 'kysely';
-import { DAY_MS } from '../../src/platform/periods.ts';
+import { DAY_MS } from '../../src/protocol/durations.ts';
 import type { Db } from '../../src/store/schema.ts';
 
 export const FIRST = 100_000_000;

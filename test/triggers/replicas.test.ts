@@ -1,6 +1,7 @@
 import pg from 'pg';
 import { describe, expect, onTestFinished, test } from 'vitest';
-import { HOUR_MS, startOfHour } from '../../src/platform/periods.ts';
+import { startOfHour } from '../../src/platform/periods.ts';
+import { HOUR_MS } from '../../src/protocol/durations.ts';
 import { createDatabase, hasPostgres } from '../support/postgres.ts';
 import { Replicas } from '../support/replicas.ts';
 

@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { sql } from 'kysely';
 import { afterAll, expect, test } from 'vitest';
 import { Client } from '../../src/client/index.ts';
-import { DAY_MS } from '../../src/platform/periods.ts';
+import { DAY_MS } from '../../src/protocol/durations.ts';
 import { WebhookEvent } from '../../src/protocol/events.ts';
 import { useDatabaseOf } from '../support/database.ts';
 import { startEndpoints, type Endpoint } from '../support/endpoint.ts';

@@ -1,6 +1,6 @@
 import * as fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { HOUR_MS } from '../../src/platform/periods.ts';
+import { HOUR_MS } from '../../src/protocol/durations.ts';
 import { cli } from '../support/cli.ts';
 import type { TestServer, TestTenant } from '../support/server.ts';
 import { totalOf, usageOf } from './support.ts';

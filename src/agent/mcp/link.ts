@@ -1,7 +1,7 @@
 import { setImmediate, setTimeout as sleep } from 'node:timers/promises';
 import { request, type Dispatcher } from 'undici';
-import { until } from '../../connectors/remote/vendor.ts';
 import type { AddressGuard } from '../../platform/address-guard.ts';
+import { until } from '../../platform/until.ts';
 import { VERSION } from '../../platform/version.ts';
 import type { Credentials } from './credentials.ts';
 import { Fault, networkFault } from './fault.ts';

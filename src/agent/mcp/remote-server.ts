@@ -1,5 +1,5 @@
-import { until } from '../../connectors/remote/vendor.ts';
 import type { AddressGuard } from '../../platform/address-guard.ts';
+import { until } from '../../platform/until.ts';
 import { BulkheadError } from '../../protocol/errors.ts';
 import type { Content } from '../history.ts';
 import { listTools, modelNames, parametersOf, type Listed } from './catalog.ts';

@@ -1,5 +1,5 @@
 import { Client, StreamableHTTPClientTransport } from '@modelcontextprotocol/client';
-import { until } from '../../connectors/remote/vendor.ts';
+import { until } from '../../platform/until.ts';
 import { VERSION } from '../../platform/version.ts';
 import type { Link } from './link.ts';
 

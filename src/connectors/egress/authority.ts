@@ -4,7 +4,7 @@ import 'reflect-metadata';
 import { createPrivateKey, KeyObject, type webcrypto } from 'node:crypto';
 import { isIP } from 'node:net';
 import * as x509 from '@peculiar/x509';
-import { DAY_MS } from '../../platform/periods.ts';
+import { DAY_MS } from '../../protocol/durations.ts';
 
 /** Both as PEM. */
 export interface Identity {

@@ -1,12 +1,12 @@
 import { once } from 'node:events';
 import type { Duplex } from 'node:stream';
 import { createWebSocketStream, WebSocket } from 'ws';
+import { until } from '../../platform/until.ts';
 import { BulkheadError } from '../../protocol/errors.ts';
 import { answer } from '../remote/ask.ts';
 import type { PortUrl } from '../remote/driver.ts';
 import type { Link } from '../remote/link.ts';
 import type { Image } from '../remote/session.ts';
-import { until } from '../remote/vendor.ts';
 import { GATE_HEADER, GATE_PORT, GATE_SCRIPT } from './gate-script.ts';
 
 /** Keeps a vendor's proxy from dropping a quiet connection. */

@@ -1,3 +1,4 @@
+import { until } from '../../platform/until.ts';
 import type { ExecRequest, ExecResult, Sandbox } from '../sandbox.ts';
 import type { RawExec, RawExecRequest } from '../supervisor/raw-exec.ts';
 import { Supervisor } from '../supervisor/supervisor.ts';
@@ -6,7 +7,7 @@ import { DriverError } from './driver.ts';
 import { failedAs } from './failures.ts';
 import type { Link } from './link.ts';
 import { runWrapped } from './session.ts';
-import { unlessInDoubt, until } from './vendor.ts';
+import { unlessInDoubt } from './vendor.ts';
 import { silent, streaming, WireReader, WRAPPER_NAME } from './wire.ts';
 
 /**

@@ -1,4 +1,5 @@
 import { randomBytes } from 'node:crypto';
+import { until } from '../../platform/until.ts';
 import { isErrorOf } from '../../protocol/errors.ts';
 import type { SandboxOptions } from '../../protocol/sandboxes.ts';
 import { ARCHIVE_LIMITS, type ArchiveLimits } from '../../store/trees/archive/import.ts';
@@ -17,7 +18,7 @@ import { installationTag, instanceOf, specOf } from './identity.ts';
 import { Searchers } from './search/searchers.ts';
 import { UnfitImage } from './session.ts';
 import { remoteTrees } from './trees.ts';
-import { DEFAULT_TIMING, unlessInDoubt, until, type Timing, type Vendor } from './vendor.ts';
+import { DEFAULT_TIMING, unlessInDoubt, type Timing, type Vendor } from './vendor.ts';
 
 export type { Accounts } from './clients.ts';
 

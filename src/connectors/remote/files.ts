@@ -1,5 +1,5 @@
+import { Pacer } from '../../platform/pacer.ts';
 import { BulkheadError } from '../../protocol/errors.ts';
-import { Pacer } from '../../store/trees/archive/pacer.ts';
 import { MAX_LISTED, tooLargeToList } from '../file-errors.ts';
 import type { FolderEntry, Sandbox } from '../sandbox.ts';
 import { answer } from './ask.ts';

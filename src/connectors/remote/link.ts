@@ -1,10 +1,11 @@
 import { randomUUID } from 'node:crypto';
+import { until } from '../../platform/until.ts';
 import { confirm } from './control.ts';
 import type { Channel, Target } from './driver.ts';
 import { failedAs, ProviderError } from './failures.ts';
 import type { Lease } from './leases.ts';
 import type { Image, Session } from './session.ts';
-import { until, type Call, type Timing, type Vendor } from './vendor.ts';
+import { type Call, type Timing, type Vendor } from './vendor.ts';
 import { INLINE_INPUT_BYTES, type Input, type Setting } from './wire.ts';
 
 export type Content = Uint8Array | AsyncIterable<Uint8Array>;

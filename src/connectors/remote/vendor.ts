@@ -1,5 +1,6 @@
 import { addAbortListener } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { until } from '../../platform/until.ts';
 import { BulkheadError } from '../../protocol/errors.ts';
 import { maskText } from '../masking.ts';
 import { DriverError, type Driver } from './driver.ts';
@@ -31,16 +32,6 @@ export const unlessInDoubt = (kind: Failure): boolean => kind !== 'transient';
 
 const RETRIES = 3;
 const MAX_SAID = 500;
-
-/** Rejects once the signal fires, whatever becomes of the work. */
-export async function until<Result>(work: Promise<Result>, signal: AbortSignal | undefined): Promise<Result> {
-  const { promise, resolve, reject } = Promise.withResolvers<Result>();
-  const onAbort = (): void => reject(signal?.reason);
-  work.then(resolve, reject);
-  if (signal?.aborted) onAbort();
-  signal?.addEventListener('abort', onAbort);
-  return promise.finally(() => signal?.removeEventListener('abort', onAbort));
-}
 
 export interface VendorOptions {
   name: string;

@@ -1,5 +1,5 @@
+import { Pacer } from '../../platform/pacer.ts';
 import { BulkheadError } from '../../protocol/errors.ts';
-import { Pacer } from '../../store/trees/archive/pacer.ts';
 import type { PathPattern } from './path-pattern.ts';
 import type { FileSource, SourceEntry } from './source.ts';
 

@@ -1,7 +1,7 @@
 import { addAbortListener } from 'node:events';
 import type { IncomingMessage, ServerResponse } from 'node:http';
-import { until } from '../../connectors/remote/vendor.ts';
 import { clock } from '../../platform/clock.ts';
+import { until } from '../../platform/until.ts';
 import { BulkheadError, ERROR_STATUS, isErrorOf } from '../../protocol/errors.ts';
 import { previewTopic, type PreviewRow } from '../../store/previews.ts';
 import { toPublicError } from '../../store/storage-error.ts';

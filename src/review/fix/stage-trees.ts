@@ -1,11 +1,11 @@
 import { writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { runGit, type GitOptions } from '../../platform/git.ts';
+import { Pacer } from '../../platform/pacer.ts';
 import { BulkheadError } from '../../protocol/errors.ts';
 import { listChanges, sizeOf, type Version } from '../../runtime/workspaces/diff/changes.ts';
 import { withoutIgnored } from '../../runtime/workspaces/diff/ignored.ts';
 import { inMib } from '../../runtime/workspaces/git/limits.ts';
-import { Pacer } from '../../store/trees/archive/pacer.ts';
 import { readContent } from '../../store/trees/content.ts';
 import type { TreeStore } from '../../store/trees/tree-store.ts';
 import type { Proposal } from './proposal.ts';

@@ -1,5 +1,5 @@
 import { streamGit } from '../../platform/git.ts';
-import { Pacer } from '../../store/trees/archive/pacer.ts';
+import { Pacer } from '../../platform/pacer.ts';
 import type { ChangedFile, Hunk } from '../types.ts';
 import type { Repository } from './repository.ts';
 

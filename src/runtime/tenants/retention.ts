@@ -1,6 +1,6 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { clock } from '../../platform/clock.ts';
-import { DAY_MS } from '../../platform/periods.ts';
+import { DAY_MS } from '../../protocol/durations.ts';
 import type { Retention, Tenant } from '../../protocol/tenants.ts';
 import type { Store } from '../../store/store.ts';
 import type { Audit } from '../../tenants/audit.ts';

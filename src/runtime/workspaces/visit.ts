@@ -1,6 +1,6 @@
 import type { Duplex } from 'node:stream';
-import { withEnvironment } from '../../connectors/masking.ts';
 import type { ExecRequest, ExecResult, Sandbox } from '../../connectors/sandbox.ts';
+import { withEnvironment } from '../../connectors/with-environment.ts';
 import { BulkheadError, isErrorOf } from '../../protocol/errors.ts';
 import type { WorkspaceRow } from '../../store/schema.ts';
 import type { Store } from '../../store/store.ts';

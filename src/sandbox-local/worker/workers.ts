@@ -1,7 +1,7 @@
 import { availableParallelism } from 'node:os';
 import type { Outcome } from '../../connectors/job-outcome.ts';
 import { JobPool } from '../../connectors/job-pool.ts';
-import { Pacer } from '../../store/trees/archive/pacer.ts';
+import { Pacer } from '../../platform/pacer.ts';
 import type { TreeStore } from '../../store/trees/tree-store.ts';
 import type { WorkspaceFolder } from '../files/locate.ts';
 import type { Jobs } from './jobs.ts';

@@ -1,6 +1,6 @@
+import { Pacer } from '../../platform/pacer.ts';
 import { BulkheadError } from '../../protocol/errors.ts';
 import { costOf, hashOf, MAX_BLOB_BYTES, type BlobStore } from '../../store/blob-store.ts';
-import { Pacer } from '../../store/trees/archive/pacer.ts';
 import { chunksOf, inBatches, isChunked, type Content } from '../../store/trees/content.ts';
 import type { Listing } from '../../store/trees/format.ts';
 import { StagedBlobs } from '../../store/trees/staged-blobs.ts';

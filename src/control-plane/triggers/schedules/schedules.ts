@@ -1,5 +1,5 @@
 import { clock } from '../../../platform/clock.ts';
-import { DAY_MS } from '../../../platform/periods.ts';
+import { DAY_MS } from '../../../protocol/durations.ts';
 import { BulkheadError } from '../../../protocol/errors.ts';
 import type { Firing, ScheduleDefinition, ScheduleWithTimes } from '../../../protocol/schedules.ts';
 import type { Runtime } from '../../../runtime/runtime.ts';

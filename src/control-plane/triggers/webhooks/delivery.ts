@@ -2,7 +2,7 @@ import type { Vault } from '../../../auth/vault.ts';
 import type { AddressGuard } from '../../../platform/address-guard.ts';
 import { clock } from '../../../platform/clock.ts';
 import { timeOf } from '../../../platform/ids.ts';
-import { DAY_MS, HOUR_MS } from '../../../platform/periods.ts';
+import { DAY_MS, HOUR_MS } from '../../../protocol/durations.ts';
 import { BulkheadError } from '../../../protocol/errors.ts';
 import type { WebhookEvent } from '../../../protocol/events.ts';
 import type { Job, JobKind } from '../../../runtime/outbox/job.ts';

@@ -1,6 +1,6 @@
 import { isSafeName } from '../../../platform/git-names.ts';
+import type { Pacer } from '../../../platform/pacer.ts';
 import { BulkheadError } from '../../../protocol/errors.ts';
-import type { Pacer } from '../../../store/trees/archive/pacer.ts';
 import { compare } from '../../../store/trees/compare.ts';
 import type { Entry, Link, StoredFile } from '../../../store/trees/format.ts';
 import type { TreeStore } from '../../../store/trees/tree-store.ts';

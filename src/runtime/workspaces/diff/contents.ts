@@ -1,5 +1,5 @@
 import { hash } from 'node:crypto';
-import type { Pacer } from '../../../store/trees/archive/pacer.ts';
+import type { Pacer } from '../../../platform/pacer.ts';
 import { isChunked, readContent } from '../../../store/trees/content.ts';
 import type { TreeStore } from '../../../store/trees/tree-store.ts';
 import { sizeOf, type Version } from './changes.ts';

@@ -1,5 +1,5 @@
 import { createHash } from 'node:crypto';
-import { Pacer } from '../../../store/trees/archive/pacer.ts';
+import { Pacer } from '../../../platform/pacer.ts';
 import { coalesce } from '../../../store/trees/archive/streams.ts';
 import { inBatches } from '../../../store/trees/content.ts';
 import type { TreeStore } from '../../../store/trees/tree-store.ts';

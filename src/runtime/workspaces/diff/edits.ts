@@ -1,5 +1,5 @@
 import { diffArrays } from 'diff';
-import type { Pacer } from '../../../store/trees/archive/pacer.ts';
+import type { Pacer } from '../../../platform/pacer.ts';
 import { lineKey } from './contents.ts';
 
 // The search for the shortest edit cannot pause, and costs the lines times the edits. Past these it is given up.

@@ -1,5 +1,5 @@
 import { posix } from 'node:path';
-import type { Pacer } from '../../../store/trees/archive/pacer.ts';
+import type { Pacer } from '../../../platform/pacer.ts';
 import { MAX_BLOB_BYTES } from '../../../store/blob-store.ts';
 import type { TreeStore } from '../../../store/trees/tree-store.ts';
 import { contentKey, LINK_MODE, sizeOf, type FileChange } from './changes.ts';

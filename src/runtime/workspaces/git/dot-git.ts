@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { buffer } from 'node:stream/consumers';
 import { decodeIndex, encodeIndex, GIT_MODE, type IndexEntry } from '../../../platform/git-index.ts';
 import { quoteConfig } from '../../../platform/git-names.ts';
-import { Pacer } from '../../../store/trees/archive/pacer.ts';
+import { Pacer } from '../../../platform/pacer.ts';
 import { readContent, writeContent } from '../../../store/trees/content.ts';
 import { EMPTY_FOLDER, EMPTY_HASH, FILE_MODE, type StoredFolder } from '../../../store/trees/format.ts';
 import type { TreeStore } from '../../../store/trees/tree-store.ts';

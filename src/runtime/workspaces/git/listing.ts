@@ -3,7 +3,7 @@ import { MAX_NAME_BYTES, MAX_PATH_BYTES } from '../../../connectors/paths.ts';
 import { GIT_MODE, type IndexEntry } from '../../../platform/git-index.ts';
 import { isSafeName } from '../../../platform/git-names.ts';
 import { streamGit, type GitOptions } from '../../../platform/git.ts';
-import { Pacer } from '../../../store/trees/archive/pacer.ts';
+import { Pacer } from '../../../platform/pacer.ts';
 import { inMib, refused, tooLarge, type GitLimits } from './limits.ts';
 
 const PATH_SHOWN = 200;

@@ -1,7 +1,7 @@
 // What the cached commands did to a workspace's files, which is nobody's work and belongs in no patch.
+import { Pacer } from '../../../platform/pacer.ts';
 import { hashOf } from '../../../store/blob-store.ts';
 import type { WorkspaceRow } from '../../../store/schema.ts';
-import { Pacer } from '../../../store/trees/archive/pacer.ts';
 import { namesIn, sameEntry, type Entry, type Link, type Listing } from '../../../store/trees/format.ts';
 import type { TreeStore } from '../../../store/trees/tree-store.ts';
 import type { Trees } from '../trees.ts';

@@ -1,7 +1,7 @@
 import { hash } from 'node:crypto';
 import { SKIPPED_BY_GLOB } from '../../../connectors/search/glob.ts';
 import { PathPattern } from '../../../connectors/search/path-pattern.ts';
-import { Pacer } from '../../../store/trees/archive/pacer.ts';
+import { Pacer } from '../../../platform/pacer.ts';
 import { stepsOf, type SetupSteps } from '../../../protocol/sandboxes.ts';
 import type { WorkspaceRow } from '../../../store/schema.ts';
 import type { Entry } from '../../../store/trees/format.ts';

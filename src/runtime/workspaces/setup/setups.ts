@@ -1,7 +1,7 @@
-import { until } from '../../../connectors/remote/vendor.ts';
 import { clock } from '../../../platform/clock.ts';
 import { newId } from '../../../platform/ids.ts';
 import type { Tasks } from '../../../platform/tasks.ts';
+import { until } from '../../../platform/until.ts';
 import { BulkheadError, isErrorOf } from '../../../protocol/errors.ts';
 import { stepsOf } from '../../../protocol/sandboxes.ts';
 import type { SetupStatus } from '../../../protocol/setup.ts';

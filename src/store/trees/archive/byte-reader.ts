@@ -1,4 +1,5 @@
-import { Pacer } from './pacer.ts';
+import { Pacer } from '../../../platform/pacer.ts';
+import { until } from '../../../platform/until.ts';
 import { PIECE_BYTES } from './streams.ts';
 
 /** Takes counted bytes from a stream that is cut anywhere. An abort also ends a wait for a stalled source. */
@@ -47,11 +48,7 @@ export class ByteReader {
 
   async #refill(): Promise<boolean> {
     this.#signal.throwIfAborted();
-    const { promise, resolve, reject } = Promise.withResolvers<IteratorResult<Uint8Array>>();
-    const onAbort = (): void => reject(this.#signal.reason);
-    this.#signal.addEventListener('abort', onAbort);
-    this.#source.next().then(resolve, reject);
-    const { done, value } = await promise.finally(() => this.#signal.removeEventListener('abort', onAbort));
+    const { done, value } = await until(this.#source.next(), this.#signal);
     if (!done) this.#held = Buffer.from(value.buffer, value.byteOffset, value.byteLength);
     return !done;
   }

@@ -1,3 +1,4 @@
+import { Pacer } from '../../../platform/pacer.ts';
 import { inBatches, isChunked, readContent } from '../content.ts';
 import {
   EMPTY_HASH,
@@ -11,7 +12,6 @@ import {
 import type { TreeStore } from '../tree-store.ts';
 import { gzipped } from './gzip.ts';
 import { BLOCK, encodeHeader, paddingAfter, ZEROS } from './header.ts';
-import { Pacer } from './pacer.ts';
 import { coalesce } from './streams.ts';
 
 const TYPES = { file: '0', link: '2', folder: '5' };

@@ -1,11 +1,11 @@
 import { posix } from 'node:path';
+import { Pacer } from '../../../platform/pacer.ts';
 import { chunksOf, writeContent } from '../content.ts';
 import { isLinkTarget, MODE_BITS } from '../format.ts';
 import type { TreeStore } from '../tree-store.ts';
 import { ByteReader } from './byte-reader.ts';
 import { quoted, refusal } from './errors.ts';
 import { gunzipped } from './gzip.ts';
-import { Pacer } from './pacer.ts';
 import { TarReader, type TarEntry } from './tar-reader.ts';
 import { SKIPPED, TreeBuilder, type Leaf } from './tree-builder.ts';
 

@@ -1,7 +1,7 @@
+import type { Pacer } from '../../../platform/pacer.ts';
 import { FOLDER_MODE, isName, type Entry, type Link, type StoredFile, type StoredFolder } from '../format.ts';
 import type { TreeStore } from '../tree-store.ts';
 import { quoted, refusal } from './errors.ts';
-import type { Pacer } from './pacer.ts';
 
 /** Linux's own limit, so that the tree can move to a real file system. */
 const MAX_PATH_BYTES = 4095;
