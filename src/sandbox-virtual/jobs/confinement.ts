@@ -1,9 +1,10 @@
 import { execFile } from 'node:child_process';
 import { existsSync, realpathSync } from 'node:fs';
 import { createRequire } from 'node:module';
-import { basename, delimiter, dirname, extname, isAbsolute, join } from 'node:path';
+import { basename, dirname, extname, join } from 'node:path';
 import { promisify } from 'node:util';
 import type { ChildProgram } from '../../platform/child-pool-process.ts';
+import { findProgram } from '../../platform/programs.ts';
 
 /** src or dist. */
 const CODE = join(import.meta.dirname, '../..');
@@ -21,16 +22,13 @@ function readablePaths(): string[] {
   return [...new Set([...paths, ...paths.map((path) => realpathSync(path))])];
 }
 
-/** A child has no PATH of its own to be found by. Relative entries are left out, since the current folder is not trusted. */
-function findBubblewrap(): string {
-  const folders = (process.env.PATH ?? '').split(delimiter).filter((folder) => isAbsolute(folder));
-  return folders.map((folder) => join(folder, 'bwrap')).find((path) => existsSync(path)) ?? '/usr/bin/bwrap';
-}
-
 function bubblewrapCommand(readable: string[]): string[] {
+  // A child has no PATH of its own to find it by.
+  const bubblewrap = findProgram('bwrap') ?? findProgram('bwrap', '/usr/bin');
+  if (!bubblewrap) return [];
   const node = [process.execPath, join(dirname(process.execPath), '../lib')];
   return [
-    findBubblewrap(),
+    bubblewrap,
     ...'--unshare-all --unshare-user --disable-userns --cap-drop ALL --die-with-parent --new-session'.split(' '),
     ...[...new Set([...LIBRARIES, ...node, ...readable])].flatMap((path) => ['--ro-bind-try', path, path]),
     // All that is needed of /proc: the loader finds the libraries beside a program through this link.
@@ -43,7 +41,7 @@ function bubblewrapCommand(readable: string[]): string[] {
 
 type ConfinedChild = Required<Omit<ChildProgram, 'heapMb'>>;
 
-/** How to start a child where bubblewrap works. */
+/** How to start a child, supposing that bubblewrap works if it is installed. */
 export function childInBubblewrap(): ConfinedChild {
   const readable = readablePaths();
   const nodeFlags = ['--permission', ...readable.map((path) => `--allow-fs-read=${path}`)];
@@ -53,6 +51,7 @@ export function childInBubblewrap(): ConfinedChild {
 /** How to start a child: always under Node's permission model, and in bubblewrap if that works on this host. */
 export async function confinedChild(): Promise<ConfinedChild> {
   const { wrapper, ...program } = childInBubblewrap();
+  if (wrapper.length === 0) return { ...program, wrapper };
   const probe = [...wrapper.slice(1), process.execPath, '--eval', '0'];
   const works = await promisify(execFile)(wrapper[0]!, probe, { env: {}, timeout: PROBE_TIMEOUT_MS }).catch(
     () => false,
