@@ -112,7 +112,11 @@ function isolationCases() {
     const root = temporaryFolder();
     const box = await workspace({ root });
     const status = await box.sh('cat /proc/self/status; touch made');
-    for (const line of [/^CapEff:\s0+$/m, /^CapBnd:\s0+$/m, /^NoNewPrivs:\s1$/m]) expect(status).toMatch(line);
+    for (const held of ['Inh', 'Prm', 'Eff', 'Amb']) expect(status).toMatch(new RegExp(`^Cap${held}:\\s0+$`, 'm'));
+    expect(status).toMatch(/^NoNewPrivs:\s1$/m);
+    // Bubblewrap clears only the bounds that its build knew of, and conda-forge's knows 37. NoNewPrivs bars the rest.
+    const bounds = BigInt(`0x${/^CapBnd:\s(\w+)$/m.exec(status)[1]}`);
+    expect(BigInt.asUintN(37, bounds)).toBe(0n);
     expect(await box.run('unshare --user true')).toMatchObject({ exitCode: 1 });
     expect(fs.statSync(join(root, box.instance.instanceId, 'made')).uid).not.toBe(0);
   });
@@ -246,7 +250,7 @@ function lifeCases() {
   test('without bubblewrap, the probe says so and no command runs', async () => {
     vi.stubEnv('PATH', temporaryFolder());
     onTestFinished(() => void vi.unstubAllEnvs());
-    expect(await probeJail()).toContain('Cannot run bwrap');
+    expect(await probeJail()).toContain('bwrap is not on the PATH');
     const box = await workspace();
     await expect(box.run('touch ran')).rejects.toMatchObject(failure('provider_unavailable'));
     expect(await box.names()).toEqual([]);

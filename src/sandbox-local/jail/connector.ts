@@ -2,6 +2,7 @@ import { mkdtemp } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import type { Connector } from '../../connectors/connector.ts';
+import { findProgram } from '../../platform/programs.ts';
 import { BulkheadError } from '../../protocol/errors.ts';
 import { removeTree } from '../files/remove.ts';
 import { hostConnector } from '../host-connector.ts';
@@ -114,7 +115,9 @@ export async function probeJail(): Promise<string | undefined> {
     return undefined;
   } catch (error) {
     const { message, cause } = error as Error;
-    const fault = cause instanceof Error ? cause.message : message;
+    const reported = cause instanceof Error ? cause.message : message;
+    // Where the jail's user may not enter some folder on the PATH, a missing program is reported as a forbidden one.
+    const fault = findProgram('bwrap') ? reported : 'bwrap is not on the PATH.';
     return `A jail needs bash, perl, bubblewrap 0.8 or later, and user namespaces. Starting one failed: ${fault}`;
   }
 }
