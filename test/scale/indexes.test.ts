@@ -62,7 +62,7 @@ describeDatabases(`with ${CONVERSATIONS} conversations`, (kind) => {
     await expectFewReads(
       /"idempotency_key" =/,
       /order by "queued_at", "uid"/,
-      /update "workspaces"/,
+      /update workspaces set instance/,
       /insert into "usage"/,
     );
   });

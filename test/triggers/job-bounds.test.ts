@@ -53,10 +53,14 @@ describeDatabases("a tenant's jobs", (database) => {
 
   test('a later pass finds a queue that has grown since, and one whose jobs have only aged', async () => {
     const [grown, aged, outbox] = [await server.tenant(), await server.tenant(), newOutbox()];
-    await fill(grown.id, 'plain', { state: 'done', count: MAX_KEPT });
-    await fill(aged.id, 'plain', { state: 'done', count: MAX_KEPT + 5, endedAt: Date.now() - MIN_KEEP_MS / 2 });
+    await fillJobs(own.db, grown.id, 'plain', { state: 'done', count: MAX_KEPT });
+    await fillJobs(own.db, aged.id, 'plain', {
+      state: 'done',
+      count: MAX_KEPT + 5,
+      endedAt: Date.now() - MIN_KEEP_MS / 2,
+    });
     await prune(outbox);
-    await fill(grown.id, 'plain', { state: 'done', count: 3, from: MAX_KEPT, endedAt: Date.now() - 10 });
+    await fillJobs(own.db, grown.id, 'plain', { state: 'done', count: 3, from: MAX_KEPT, endedAt: Date.now() - 10 });
     await prune(outbox);
     expect(await kept(grown.id, 'plain')).toEqual({ done: [MAX_KEPT, 3] });
     expect(await kept(aged.id, 'plain')).toEqual({ done: [MAX_KEPT + 5, 0] });
