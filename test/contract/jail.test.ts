@@ -4,6 +4,7 @@ import * as fs from 'node:fs';
 import { createServer } from 'node:net';
 import { join } from 'node:path';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
+import { findProgram } from '../../src/platform/programs.ts';
 import { createJailConnector, probeJail, toolchainFault } from '../../src/sandbox-local/jail/connector.ts';
 import { eventually, failure, TestWorkspace } from '../../src/testing/fixture.ts';
 import { countNamed } from '../../src/testing/process-cases.ts';
@@ -245,6 +246,23 @@ function lifeCases() {
     const running = await leaveRunning(await workspace({ root }));
     fs.rmSync(root, { recursive: true });
     await eventually(running).toBe(0);
+  });
+
+  test("the probe's jail does not outlive a server that is killed while it starts", async () => {
+    const folder = temporaryFolder();
+    fs.chmodSync(folder, 0o777);
+    const [warden, go] = [join(folder, 'warden'), join(folder, 'go')];
+    const wait = `echo $PPID >${warden}; until [ -e ${go} ]; do sleep 0.02; done`;
+    fs.writeFileSync(join(folder, 'bwrap'), `#!/bin/sh\n${wait}\nexec ${findProgram('bwrap')} "$@"\n`, { mode: 0o755 });
+    const probe = `(await import('${import.meta.resolve('../../src/sandbox-local/jail/connector.ts')}')).probeJail()`;
+    const env = { PATH: `${folder}:/usr/bin:/bin`, TMPDIR: folder };
+    const server = spawn(process.execPath, ['--eval', probe], { env });
+    await eventually(() => fs.readFileSync(warden, 'utf8')).toMatch(/^\d+\n$/);
+    server.kill('SIGKILL');
+    await once(server, 'exit');
+    fs.writeFileSync(go, '');
+    const descriptors = `/proc/${Number(fs.readFileSync(warden, 'utf8'))}/fd/*`;
+    await eventually(() => fs.globSync(descriptors)).toEqual([]);
   });
 
   test('without bubblewrap, the probe says so and no command runs', async () => {

@@ -33,6 +33,8 @@ export interface JailOptions {
   limits?: Partial<JailLimits>;
   /** Whether to keep a jail ready for the next workspace. */
   keepSpare?: boolean;
+  /** For jails that no later server would find. */
+  endsWithServer?: boolean;
 }
 
 const MIB = 1024 * 1024;
@@ -48,7 +50,7 @@ const UNSUPPORTED = 'A jail needs Linux on x64, arm64 or riscv64.';
 
 /** Runs commands under bubblewrap. Where that cannot work they are refused; `probeJail` finds out beforehand. */
 export function createJailConnector(options: JailOptions): Connector {
-  const { root, installation, hidden, toolchains = [], limits: chosen, keepSpare } = options;
+  const { root, installation, hidden, toolchains = [], limits: chosen, keepSpare, endsWithServer = false } = options;
   const user = process.geteuid?.() === 0 ? UNPRIVILEGED_ID : undefined;
   const owner = user === undefined ? undefined : { uid: user, gid: user };
   const limits = { ...DEFAULT_LIMITS, ...chosen };
@@ -68,6 +70,7 @@ export function createJailConnector(options: JailOptions): Connector {
       toolchains,
       limits: { ...limits, memoryBytes },
       user,
+      endsWithServer,
     });
   }
 
@@ -125,7 +128,7 @@ export async function probeJail(): Promise<string | undefined> {
 async function tryJail(): Promise<void> {
   await using cleanUp = new AsyncDisposableStack();
   const root = cleanUp.adopt(await mkdtemp(join(tmpdir(), 'bulkhead-probe-')), removeTree);
-  const connector = createJailConnector({ root, installation: 'probe', hidden: [] });
+  const connector = createJailConnector({ root, installation: 'probe', hidden: [], endsWithServer: true });
   cleanUp.defer(() => connector.close());
   const workspace = { tenant: 'probe', workspaceId: 'probe' };
   const instance = { ...workspace, instanceId: await connector.create(workspace) };

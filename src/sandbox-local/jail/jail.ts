@@ -26,6 +26,7 @@ export interface JailSettings {
   limits: JailLimits;
   /** The user and group that the jail runs as on the host, if not the server's. */
   user: number | undefined;
+  endsWithServer: boolean;
 }
 
 export const PERL = '/usr/bin/perl';
@@ -99,7 +100,7 @@ export class Jail {
 
   /** False if the jail has a warden already. */
   async #start(signal: AbortSignal): Promise<boolean> {
-    const { calls, limits, user } = this.#settings;
+    const { calls, limits, user, endsWithServer } = this.#settings;
     const options = bubblewrapOptions(this.#folders, this.#settings, limits.tmpBytes);
     const init = [
       PERL,
@@ -107,7 +108,8 @@ export class Jail {
       initScript(calls),
       ...[limits.memoryBytes, limits.processes, limits.fileBytes].map(String),
     ];
-    const args = [this.#folders.scratch, String(user ?? ''), 'bwrap', ...options, '--', ...init];
+    const parent = endsWithServer ? String(process.pid) : '';
+    const args = [this.#folders.scratch, String(user ?? ''), parent, 'bwrap', ...options, '--', ...init];
     const warden = spawn(PERL, ['-e', wardenScript(calls), '--', ...args], {
       cwd: '/',
       env: { PATH: process.env.PATH ?? JAIL_PATH },

@@ -23,12 +23,13 @@ export const ALREADY_KEPT = 75;
  * Stays outside the jail, holds its lock and sockets, and kills it when anyone connects to WARDEN_SOCKET. That connection
  * closes once every process is dead.
  *
- * Arguments: a folder that the jail never sees, the user to become or '', and bubblewrap's command line. In that,
- * `folder:PATH` stands for a host folder, `text:TEXT` for a descriptor to read TEXT from, and `info:` for --info-fd's.
+ * Arguments: a folder that the jail never sees, the user to become or '', the pid of a parent not to outlive or '', and
+ * bubblewrap's command line. In that, `folder:PATH` stands for a host folder, `text:TEXT` for a descriptor to read TEXT
+ * from, and `info:` for --info-fd's.
  */
 export const wardenScript = (calls: SystemCalls): string => String.raw`
 $0 = 'bulkhead-jail';
-my ($scratch, $user, @command) = @ARGV;
+my ($scratch, $user, $parent, @command) = @ARGV;
 sub call { my ($what, $number, @args) = @_; syscall($number, @args) == 0 or die "Cannot $what: $!\n" }
 sub mount { call("mount $_[1]", ${calls.mount}, @_, 0) }
 sub listener {
@@ -94,6 +95,7 @@ until ($ended = waitpid $bubblewrap, 1) {
   vec(my $ready = '', fileno $control, 1) = 1;
   # A lock file without a name means that someone has deleted the sandbox by hand.
   last if select($ready, undef, undef, 2) > 0 or !(stat $lock)[3];
+  last if $parent and getppid != $parent;
 }
 # The kernel ends every process of a pid namespace before it reports the end of the first.
 $ended or kill('KILL', $init), waitpid $bubblewrap, 0;
