@@ -9,7 +9,7 @@ import { hostConnector } from '../host-connector.ts';
 import { Registry, type InstanceFolders } from '../registry.ts';
 import { jailDial } from './dial.ts';
 import { Jail, type JailLimits } from './jail.ts';
-import { INSIDE, pathWith } from './layout.ts';
+import { INSIDE, JAIL_PATH, pathWith } from './layout.ts';
 import type { GateOptions } from './network/gate.ts';
 import { Gates } from './network/gates.ts';
 import { RefusalLog } from './network/refusals.ts';
@@ -120,7 +120,7 @@ export async function probeJail(): Promise<string | undefined> {
     const { message, cause } = error as Error;
     const reported = cause instanceof Error ? cause.message : message;
     // Where the jail's user may not enter some folder on the PATH, a missing program is reported as a forbidden one.
-    const fault = findProgram('bwrap') ? reported : 'bwrap is not on the PATH.';
+    const fault = findProgram('bwrap', process.env.PATH ?? JAIL_PATH) ? reported : 'bwrap is not on the PATH.';
     return `A jail needs bash, perl, bubblewrap 0.8 or later, and user namespaces. Starting one failed: ${fault}`;
   }
 }

@@ -2,7 +2,11 @@ import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { expect, onTestFinished, test, vi } from 'vitest';
+import { findProgram } from '../../platform/programs.ts';
 import { ShellChildren } from './children.ts';
+import { childInBubblewrap } from './confinement.ts';
+
+vi.mock('../../platform/programs.ts', { spy: true });
 
 const RUN_THE_REST = 'while [ "$1" != -- ]; do shift; done; shift; exec "$@"';
 
@@ -37,6 +41,14 @@ test('children do without a bubblewrap that does not work', async () => {
   const { borrow, calls } = withBubblewrap('exit 1');
   expect(await borrow()).toBe('lent');
   expect(calls()).toEqual(['child', 'probe']);
+});
+
+test('where bubblewrap is not installed, the first child starts without it', async () => {
+  const { borrow } = withBubblewrap('exit 1');
+  vi.mocked(findProgram).mockReturnValue(undefined);
+  onTestFinished(() => void vi.mocked(findProgram).mockReset());
+  expect(childInBubblewrap()).toMatchObject({ wrapper: [], nodeFlags: expect.arrayContaining(['--permission']) });
+  expect(await borrow()).toBe('lent');
 });
 
 test('a child that fails for another reason is no cause to drop bubblewrap', async () => {
